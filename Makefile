@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test soak bench lint
+
+install: .venv/.installed
+
+demo: install
+	@name=demo-$$$$; trap : INT; \
+	$(BIN)/skyiac up examples/hello.yaml -c $$name -y; ran=$$?; \
+	$(BIN)/skyiac down $$name -y && exit $$ran
+
+test: .venv/.developing
+	@tests/rig/install-programs
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+soak: .venv/.developing
+	@tests/rig/install-programs
+	$(BIN)/pytest -n 2 --dist loadgroup -m soak
+
+bench: .venv/.developing
+	@tests/rig/install-programs
+	$(BIN)/python -m benchmarks.run
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[all]'
+	@touch $@
+
+.venv/.developing: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[all,dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,5 @@
+name: skyiac
+description: Clusters that run SkyPilot tasks
+runtime: python
+main: programs/
+stackConfigDir: stacks

@@ -1,0 +1,3 @@
+from skyiac.programs import main
+
+main()

@@ -1,0 +1,71 @@
+"""What the program of every cloud starts with: the record, then the cluster's key.
+
+Types, names and parents make up URNs. Changing one replaces the resource in every existing stack.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi
+
+from skyiac.core.model import ClusterSpec
+
+
+class OwnResource(pulumi.CustomResource):
+    """A resource of skyiac's own provider."""
+
+    def __init__(
+        self, kind: str, name: str, inputs: Mapping[str, Any], outputs: Sequence[str], parent: pulumi.Resource
+    ) -> None:
+        properties = {**dict.fromkeys(outputs), **inputs}
+        super().__init__(f"skyiac:index:{kind}", name, properties, pulumi.ResourceOptions(parent=parent))
+
+    def output(self, name: str) -> pulumi.Output[Any]:
+        value: pulumi.Output[Any] = getattr(self, name)
+        return value
+
+
+class ClusterComponent(pulumi.ComponentResource, ABC):
+    """`nodes` has the rank, addresses, user and port of each node."""
+
+    def __init__(
+        self,
+        name: str,
+        spec: ClusterSpec,
+        record: Mapping[str, Any] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("skyiac:index:Cluster", name, None, opts)
+        self.cluster_name = name
+        self.spec = spec
+        # Everything else takes the id from the record, so the record is in the state before it is asked for.
+        inputs = {**(record or {}), "name": name, "spec": spec.to_data()}
+        self.record = OwnResource("Record", name, inputs, ["clusterId", "power"], self)
+        self.key = OwnResource(
+            "SshKey", name, {"clusterId": self.record.output("clusterId")}, ["publicKey", "privateKey"], self
+        )
+        self.nodes = [self.add_node(rank) for rank in range(spec.num_nodes)]
+        self.register_outputs({"nodes": self.nodes})
+
+    @abstractmethod
+    def add_node(self, rank: int) -> dict[str, Any]: ...
+
+    def add_own_node(self, kind: str, rank: int, **more_inputs: Any) -> dict[str, Any]:
+        inputs = {
+            "cluster": self.cluster_name,
+            "clusterId": self.record.output("clusterId"),
+            "rank": rank,
+            "power": self.record.output("power"),
+            "publicKey": self.key.output("publicKey"),
+            **more_inputs,
+        }
+        node = OwnResource(kind, f"{self.cluster_name}-{rank}", inputs, ["route", "internalIp"], self)
+        route = node.output("route")
+        return {
+            "rank": rank,
+            "address": route["host"],
+            "internal_address": node.output("internalIp"),
+            "port": route["port"],
+            "user": route["user"],
+        }

@@ -1,0 +1,3 @@
+from skyiac.cli.app import main
+
+main()

@@ -1,0 +1,159 @@
+"""The one long-lived process on a node. It answers gateways on a Unix socket and rank 0 over TLS.
+
+It has a single thread, because it forks the supervisors.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import fcntl
+import functools
+import os
+import socket
+import sqlite3
+from typing import Awaitable, Callable, Dict
+
+from . import layout, logs, peers, steps, wire
+from .scheduler import Scheduler
+from .store import Store
+from .streams import Stream
+
+_Handlers = Dict[str, Callable[[wire.Message, Stream], Awaitable[wire.Message]]]
+_PEER_ADDRESS = "peer-address.json"
+
+
+def serve(archive: str, listener_fd: int) -> None:
+    with open("daemon.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # waits for a daemon of another version to leave
+        asyncio.run(_run(os.path.basename(archive), socket.socket(fileno=listener_fd)))
+
+
+async def _run(build: str, listener: socket.socket) -> None:
+    daemon = _Daemon(build, Scheduler(Store("jobs.db")))
+    await asyncio.start_unix_server(functools.partial(daemon.answer, daemon.client_ops), sock=listener)
+    address = layout.read_json(_PEER_ADDRESS)
+    if address:
+        with contextlib.suppress(OSError):  # the next job's `join` finds another port
+            await daemon.listen_for_rank_0(address["address"], address["port"])
+    await daemon.scheduler.run_forever()
+
+
+class _Daemon:
+    def __init__(self, build: str, scheduler: Scheduler) -> None:
+        self.build = build
+        self.scheduler = scheduler
+        self.store = scheduler.store
+        self.peer_address: wire.Message = {}
+        self.client_ops: _Handlers = {
+            "ping": self.ping,
+            "join": self.join,
+            "submit": self.submit,
+            "jobs": self.jobs,
+            "job": self.job,
+            "cancel": self.cancel,
+            "logs": self.logs,
+        }
+        self.peer_ops: _Handlers = {"ping": self.ping, "run_step": self.run_step, "end_job": self.end_job}
+
+    async def answer(
+        self, ops: _Handlers, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        with contextlib.closing(Stream(reader, writer)) as stream, contextlib.suppress(EOFError, OSError):
+            request, _ = await stream.receive()
+            if request.get("agent", self.build) != self.build:
+                os._exit(0)  # the client's next try starts its own version, which takes over the jobs
+            await stream.send(await self._reply(ops, request, stream))
+
+    async def _reply(self, ops: _Handlers, request: wire.Message, stream: Stream) -> wire.Message:
+        try:
+            wire.check_version(request)
+            if request["op"] not in ops:
+                raise wire.Refusal("version", f"the agent does not know the request {request['op']!r}")
+            return await ops[request["op"]](request, stream)
+        except wire.Refusal as refusal:
+            return refusal.as_reply()
+        except (OSError, sqlite3.OperationalError) as error:
+            return wire.Refusal("system", str(error)).as_reply()
+
+    async def listen_for_rank_0(self, address: str, port: int) -> None:
+        answer = functools.partial(self.answer, self.peer_ops)
+        server = await asyncio.start_server(answer, address, port, ssl=peers.tls_context(server=True))
+        self.peer_address = {"address": address, "port": server.sockets[0].getsockname()[1]}
+        layout.write_json(_PEER_ADDRESS, self.peer_address)
+
+    async def ping(self, request: wire.Message, stream: Stream) -> wire.Message:
+        return {}
+
+    async def join(self, request: wire.Message, stream: Stream) -> wire.Message:
+        """Take the cluster's certificate. A worker also listens for rank 0, and says where."""
+        if not os.path.exists(peers.CERTIFICATE):
+            layout.write_file(peers.CERTIFICATE, request["certificate"].encode("ascii"))
+        if request["listen_on"] and request["listen_on"] != self.peer_address.get("address"):
+            await self.listen_for_rank_0(request["listen_on"], 0)
+        return self.peer_address
+
+    async def submit(self, request: wire.Message, stream: Stream) -> wire.Message:
+        workers = request["plan"]["peers"]
+        await asyncio.gather(*(peers.check(peer, rank) for rank, peer in enumerate(workers, 1)))
+        job = self.scheduler.submit(request["token"], request["name"], request["plan"])
+        oldest = [other.id for other in self.store.unfinished(limit=1) if other.id < job.id]
+        return {"job": job.describe(), "behind": oldest[0] if oldest else None}
+
+    async def jobs(self, request: wire.Message, stream: Stream) -> wire.Message:
+        found = self.store.unfinished() if request["unfinished"] else self.store.all()
+        return {"jobs": [job.describe() for job in found]}
+
+    async def job(self, request: wire.Message, stream: Stream) -> wire.Message:
+        return {"job": self.store.get(request["id"]).describe()}
+
+    async def cancel(self, request: wire.Message, stream: Stream) -> wire.Message:
+        jobs = [self.store.get(job_id) for job_id in request["ids"]]
+        await self.scheduler.cancel(jobs)
+        return {"jobs": [self.store.get(job.id).describe() for job in jobs]}
+
+    async def logs(self, request: wire.Message, stream: Stream) -> wire.Message:
+        job = self.store.get(request["id"])
+        starts = request["offsets"] or [
+            logs.offset_of_last_lines(layout.log_path(job.key, rank), request["tail"])
+            for rank in range(job.num_nodes)
+        ]
+        await stream.send({"more": True, "job": job.describe(), "offsets": starts})
+        if request["follow"]:
+            finished = self.scheduler.wait_until_finished(job.id)
+            await _send_logs_until(finished, stream, job.key, dict(enumerate(starts)))
+            job = self.store.get(job.id)
+        else:
+            await logs.send(stream, job.key, dict(enumerate(starts)), until=None)
+        return {"job": job.describe()}
+
+    async def run_step(self, request: wire.Message, stream: Stream) -> wire.Message:
+        job_key, rank = request["job"], request["rank"]
+        await stream.send({"more": True})  # tells rank 0 that this node is there, should the step be silent
+        step = asyncio.ensure_future(
+            steps.run(job_key, request["phase"], rank, request["script"], request["variables"])
+        )
+        await _send_logs_until(step, stream, job_key, {rank: request["offset"]})
+        return step.result()
+
+    async def end_job(self, request: wire.Message, stream: Stream) -> wire.Message:
+        await steps.end(request["job"])
+        return {}
+
+
+async def _send_logs_until(
+    moment: Awaitable[object], stream: Stream, job_key: str, offsets: dict[int, int]
+) -> None:
+    """Raises EOFError if the reader leaves first, so that a silent job collects no idle followers."""
+    until = asyncio.ensure_future(moment)
+    sending = asyncio.ensure_future(logs.send(stream, job_key, offsets, until))
+    left = asyncio.ensure_future(stream.reader.read(1))
+    try:
+        await asyncio.wait([sending, left], return_when=asyncio.FIRST_COMPLETED)
+        if not sending.done():
+            left.result()
+            raise EOFError
+        sending.result()
+    finally:
+        for task in (until, sending, left):
+            task.cancel()

@@ -1,0 +1,77 @@
+"""Where things are on a node, and how they are written.
+
+The gateway, the daemon and the supervisors run with the node's folder as their working directory. Paths
+in it are relative, which also keeps socket paths under the kernel's limit of 108 bytes.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+NODES_FOLDER = ".skyiac-node"
+WORKDIR = "sky_workdir"
+
+DAEMON_SOCKET = "daemon.sock"
+DAEMON_LOG = "daemon.log"
+STOPPED = "stopped"
+HALTED_AT = "halted-at"
+
+# Every process of a node inherits the first, and every process of a script the second.
+NODE_MARKER = "SKYIAC_NODE_ID"
+STEP_MARKER = "SKYIAC_STEP_ID"
+
+
+def node_id(cluster_id: str, rank: int) -> str:
+    return f"{cluster_id}-{rank}"
+
+
+def node_folder(home: str, node: str) -> str:
+    return os.path.join(home, NODES_FOLDER, node)
+
+
+def job_folder(job_key: str) -> str:
+    return os.path.join("jobs", job_key)
+
+
+def log_path(job_key: str, rank: int) -> str:
+    return os.path.join(job_folder(job_key), f"rank-{rank}.log")
+
+
+def write_file(path: str, data: bytes) -> None:
+    """Replace a file in one step. Only its owner can read it."""
+    scratch = f"{path}.{os.urandom(4).hex()}.tmp"
+    try:
+        with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(data)
+        os.replace(scratch, path)
+    except BaseException:
+        remove_file(scratch)
+        raise
+
+
+def write_json(path: str, value: Any) -> None:
+    write_file(path, json.dumps(value).encode("ascii"))
+
+
+def read_json(path: str, missing: Any = None) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return json.load(file)
+    except FileNotFoundError:
+        return missing
+
+
+def remove_file(path: str) -> None:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        return
+
+
+def file_size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except FileNotFoundError:
+        return 0

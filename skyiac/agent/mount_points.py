@@ -1,0 +1,53 @@
+"""Where the files of a mount are really written."""
+
+from __future__ import annotations
+
+import os
+
+from . import layout, ledger, wire
+
+PRIVATE_MOUNTS = "private-mounts.json"
+
+
+def backing_path(target: str) -> str:
+    """The place in the node's folder that stands in for an absolute path."""
+    return os.path.abspath("mounts") + target
+
+
+def resolve_target(target: str, is_folder: bool, private: bool, records: ledger.Ledger) -> str:
+    """`target` is `~`, `~/...` or absolute. With `private`, nothing outside the node's home is written."""
+    if target.startswith("~"):
+        return os.path.normpath(os.environ["HOME"] + target[1:])
+    if private:
+        if any((place + "/").startswith(target + "/") for place in (os.getcwd(), os.environ["HOME"])):
+            raise wire.Refusal("input", f"a mount at {target} would hide the node's own folder")
+        known = layout.read_json(PRIVATE_MOUNTS, [])
+        if target not in known:
+            layout.write_json(PRIVATE_MOUNTS, sorted([*known, target]))
+        return backing_path(target)
+    if os.path.islink(target) and os.readlink(target) == backing_path(target):
+        return backing_path(target)
+    missing = []
+    holder = target if is_folder else os.path.dirname(target)
+    while not os.path.exists(holder):
+        missing.append(holder)
+        holder = os.path.dirname(holder)
+    if os.path.lexists(target) or os.access(holder, os.W_OK):
+        return target
+    _link_as_root(target, [folder for folder in reversed(missing) if folder != target], records)
+    return backing_path(target)
+
+
+def _link_as_root(target: str, missing_parents: list[str], records: ledger.Ledger) -> None:
+    records.made_as_root += [*missing_parents, target]
+    records.save()
+    parent = os.path.dirname(target)
+    linked = ledger.as_root("mkdir", "-p", "--", parent) and ledger.as_root(
+        "ln", "-sT", "--", backing_path(target), target
+    )
+    if not linked:
+        del records.made_as_root[-1]
+        records.save()
+        raise wire.Refusal(
+            "input", f"the login user cannot write {target}, and has no sudo without a password"
+        )

@@ -1,0 +1,179 @@
+"""The node's half of a sync.
+
+The client lists its tree, parents first, as `[path, kind, mode, mtime_ns, stamp or link destination]`.
+The node answers with the files it wants, each with the digest of what it has. For each of those the client
+then sends frames: `same`, `gone`, or chunks up to the `last`.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import os
+import stat
+from typing import Any, Callable
+
+from . import layout, ledger, wire
+from .mount_points import resolve_target
+
+_NAME_MAX = 255
+
+
+def sync(
+    request: wire.Message,
+    receive: Callable[[], tuple[wire.Message, bytes]],
+    send: Callable[[wire.Message], None],
+) -> wire.Message:
+    with open("sync.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        tree = _Tree(ledger.Ledger("."))
+        try:
+            try:
+                wanted = tree.compare(request)
+                send({"more": True, "wanted": [[index, found] for index, _, found in wanted]})
+                for index, path, found in wanted:
+                    tree.receive_file(path, request["entries"][index], found, receive)
+            finally:
+                if tree.changed:
+                    tree.ledger.save()
+        except OSError as error:
+            where = error.filename or request["target"]
+            raise wire.Refusal("system", f"cannot write {where}: {error.strerror}") from None
+    return {"saved": tree.saved}
+
+
+class _Tree:
+    def __init__(self, records: ledger.Ledger) -> None:
+        self.ledger = records
+        self.changed = False
+        self.saved: list[tuple[str, str]] = []
+
+    def compare(self, request: wire.Message) -> list[tuple[int, str, str | None]]:
+        """Make the folders and links, and list the files that may differ."""
+        is_folder = request["entries"][0][1] == "folder"
+        root = resolve_target(request["target"], is_folder, request["private"], self.ledger)
+        if not is_folder and os.path.isdir(root):
+            raise wire.Refusal(
+                "input", f"{request['target']} is a folder on the node, and its source is a file"
+            )
+        self._make_parents(os.path.dirname(root))
+        wanted = []
+        for index, (name, kind, mode, _, detail) in enumerate(request["entries"]):
+            path = f"{root}/{name}" if name else root
+            if kind == "folder":
+                self._place_folder(path, mode, follow_link=not name)
+            elif kind == "link":
+                self._place_link(path, detail)
+            elif not self._is_current(path, detail):
+                wanted.append((index, path, ledger.digest(path)))
+        return wanted
+
+    def receive_file(
+        self,
+        path: str,
+        entry: list[Any],
+        found: str | None,
+        receive: Callable[[], tuple[wire.Message, bytes]],
+    ) -> None:
+        _, _, mode, mtime_ns, source_stamp = entry
+        frame, data = receive()
+        if frame.get("gone"):
+            return
+        if frame.get("same"):
+            self._adopt(path)
+            if path not in self.ledger.originals or self.ledger.originals[path]:
+                _set_metadata(path, mode, mtime_ns)
+            self._record(path, source_stamp, str(found))
+            return
+        # Written beside its place and renamed, so that a running job never reads half a file.
+        scratch = os.path.join(os.path.dirname(path), f".skyiac-{os.urandom(6).hex()}")
+        try:
+            with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(data)
+                while not frame.get("last"):
+                    frame, data = receive()
+                    file.write(data)
+            _set_metadata(scratch, mode, mtime_ns)
+            if ledger.digest(path) != frame["digest"]:  # ranks that share a home write the same file
+                self._clear(path)
+            os.replace(scratch, path)
+        except BaseException:
+            layout.remove_file(scratch)
+            raise
+        self._record(path, source_stamp, frame["digest"])
+
+    def _is_current(self, path: str, source_stamp: str) -> bool:
+        known = self.ledger.files.get(path)
+        if not known or known[0] != source_stamp:
+            return False
+        try:
+            return ledger.stamp(os.lstat(path)) == known[1]
+        except FileNotFoundError:
+            return False
+
+    def _make_parents(self, folder: str) -> None:
+        if not os.path.isdir(folder):
+            self._make_parents(os.path.dirname(folder))
+            self._make_folder(folder)
+
+    def _make_folder(self, path: str) -> None:
+        os.makedirs(path, exist_ok=True)
+        self.ledger.folders.append(path)
+        self.changed = True
+
+    def _place_folder(self, path: str, mode: int, follow_link: bool) -> None:
+        if not os.path.isdir(path) or (os.path.islink(path) and not follow_link):
+            self._clear(path)
+            layout.remove_file(path)
+            self.ledger.files.pop(path, None)
+            self._make_folder(path)
+        mode |= stat.S_IRWXU  # later syncs have to write here
+        if stat.S_IMODE(os.stat(path).st_mode) != mode and path in reversed(self.ledger.folders):
+            os.chmod(path, mode)
+
+    def _place_link(self, path: str, destination: str) -> None:
+        content = ledger.link_digest(destination)
+        if os.path.islink(path) and os.readlink(path) == destination:
+            if path in self.ledger.files:
+                return
+            self._adopt(path)
+        else:
+            self._clear(path)
+            layout.remove_file(path)
+            os.symlink(destination, path)
+        self._record(path, "", content)
+
+    def _adopt(self, path: str) -> None:
+        """Note that what is wanted was there before skyiac, and so is not skyiac's to remove."""
+        if path not in self.ledger.files:
+            self.ledger.originals[path] = None
+
+    def _clear(self, path: str) -> None:
+        """Move aside whatever is at a path that is about to be written, unless sync put it there."""
+        if not os.path.lexists(path) or path.endswith("/.git/index"):  # `git status` rewrites the index
+            return
+        adopted = self.ledger.originals.get(path, "") is None
+        if self.ledger.is_ours(path) and not adopted:
+            return
+        copy = _free_name_beside(path)
+        os.rename(path, copy)
+        self.saved.append((path, copy))
+        self.changed = True
+        if adopted or (path not in self.ledger.files and path not in self.ledger.folders):
+            self.ledger.originals[path] = copy
+
+    def _record(self, path: str, source_stamp: str, content: str) -> None:
+        self.ledger.files[path] = [source_stamp, ledger.stamp(os.lstat(path)), content]
+        self.changed = True
+
+
+def _set_metadata(path: str, mode: int, mtime_ns: int) -> None:
+    os.chmod(path, mode)
+    os.utime(path, ns=(mtime_ns, mtime_ns))
+
+
+def _free_name_beside(path: str) -> str:
+    folder, name = os.path.split(path)
+    stem = os.fsdecode(os.fsencode(name)[: _NAME_MAX - 24])
+    names = (os.path.join(folder, f"{stem}.skyiac-saved-{number}") for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))

@@ -1,0 +1,73 @@
+"""The protocol between client, gateway and daemons: frames of JSON, each with optional raw bytes.
+
+A request carries the protocol version `v` and an `op`. It is answered by any number of frames marked
+`more`, then by one that is not. A refusal is `{"error": CODE, "message": TEXT}`.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+from typing import Any, Callable, Dict
+
+VERSION = 1
+# A login script may print anything before the agent starts, so the client reads up to this line.
+GREETING = b"\n--skyiac-agent--\n"
+HEADER = struct.Struct("!II")
+
+Message = Dict[str, Any]
+
+
+class Refusal(Exception):
+    """A request that the agent will not carry out. `code` is for programs, the text for people."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    def as_reply(self) -> Message:
+        return {"error": self.code, "message": str(self)}
+
+
+def request(op: str, **fields: Any) -> Message:
+    return {"v": VERSION, "op": op, **fields}
+
+
+def check_version(message: Message) -> None:
+    if message.get("v") != VERSION:
+        raise Refusal("version", f"the agent speaks protocol {VERSION}, not {message.get('v')}")
+
+
+def raise_refusal(reply: Message) -> None:
+    if "error" in reply:
+        raise Refusal(reply["error"], reply["message"])
+
+
+def pack(message: Message, payload: bytes = b"") -> bytes:
+    # ASCII-only JSON carries the surrogates that stand for bytes which are not UTF-8.
+    text = json.dumps(message, separators=(",", ":")).encode("ascii")
+    return HEADER.pack(len(text), len(payload)) + text + payload
+
+
+def read_frame(receive: Callable[[int], bytes]) -> tuple[Message, bytes]:
+    text_size, payload_size = HEADER.unpack(_read_exactly(receive, HEADER.size))
+    return json.loads(_read_exactly(receive, text_size)), _read_exactly(receive, payload_size)
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def _read_exactly(receive: Callable[[int], bytes], size: int) -> bytes:
+    parts = []
+    while size:
+        part = receive(size)
+        if not part:
+            raise EOFError("the connection was closed")
+        parts.append(part)
+        size -= len(part)
+    return b"".join(parts)

@@ -1,0 +1,24 @@
+from dataclasses import replace
+
+from skyiac.clouds import get_cloud
+from skyiac.cluster import jobs, placement
+from skyiac.cluster.session import open_session
+from skyiac.core.events import Notice, OnEvent, ignore
+from skyiac.core.model import Job, check_cluster_name
+from skyiac.core.workspace import Workspace
+from skyiac.task.model import Task
+
+
+def exec(
+    workspace: Workspace, name: str, task: Task, *, follow: bool = True, on_event: OnEvent = ignore
+) -> Job | None:
+    """Sync the workdir and run the task's `run` on a cluster that is up. None if it has no `run`."""
+    with open_session(workspace, check_cluster_name(name), on_event, task.num_nodes or 1) as session:
+        spec = session.cluster.spec
+        warnings = [*task.warnings, *get_cloud(spec.cloud).review(task.resources)]
+        if not placement.is_in_place(task, spec):
+            warnings.append(f"The task names another place, and runs where {name} is: on {spec.infra}.")
+        for warning in warnings:
+            on_event(Notice(warning, is_warning=True))
+        job = jobs.submit(session, replace(task, file_mounts=()), is_launch=False)
+        return jobs.stream_log(session, job.id, follow=True) if job and follow else job

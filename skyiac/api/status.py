@@ -1,0 +1,61 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skyiac.clouds import get_cloud
+from skyiac.cluster.cache import Cache
+from skyiac.core.errors import ClusterNotFoundError, SkyiacError
+from skyiac.core.events import OnEvent, Working, ignore
+from skyiac.core.model import Cluster, check_cluster_name
+from skyiac.core.parallel import for_each
+from skyiac.core.workspace import Workspace
+
+_ENGINES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Status:
+    clusters: list[Cluster]
+    # By name, why a cluster could not be checked. If the cache has it, it is listed as last seen.
+    failures: dict[str, SkyiacError]
+
+
+def status(
+    workspace: Workspace,
+    names: Sequence[str] = (),
+    *,
+    refresh: bool = False,
+    ask_state: bool = False,
+    on_event: OnEvent = ignore,
+) -> Status:
+    """From the cache where it can. `ask_state` reads the backend, and `refresh` also checks every node."""
+    cache = Cache(workspace)
+    known = {
+        name: cache.get(name, with_key=False) for name in map(check_cluster_name, names or cache.names())
+    }
+    lists_backend = not names and (refresh or ask_state or not known or not cache.is_complete)
+    if lists_backend:
+        from skyiac.engine.stack import stack_names
+
+        known = {**dict.fromkeys(stack_names(workspace, on_event)), **known}
+    failures = {}
+
+    def ask(name: str) -> None:
+        from skyiac.cluster.records import look_up
+
+        on_event(Working("Checking the nodes" if refresh else "Reading the state"))
+        try:
+            known[name] = look_up(workspace, name, on_event, refresh=refresh)
+        except SkyiacError as error:
+            failures[name] = error
+
+    for_each(ask, [name for name in known if refresh or ask_state or not known[name]], _ENGINES_AT_ONCE)
+    if lists_backend and known and not failures:
+        cache.mark_complete()
+    for name in names:
+        if not known[name] and name not in failures:
+            raise ClusterNotFoundError(name)
+    return Status([cluster for _, cluster in sorted(known.items()) if cluster], failures)
+
+
+def hourly_cost(cluster: Cluster) -> float:
+    return get_cloud(cluster.spec.cloud).hourly_cost(cluster.spec)

@@ -1,0 +1,48 @@
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from skyiac.cluster import jobs
+from skyiac.cluster.cache import Cache
+from skyiac.cluster.launch import Launcher
+from skyiac.core.events import Confirm, Notice, OnEvent, ignore
+from skyiac.core.model import Cluster, Job, check_cluster_name
+from skyiac.core.workspace import Workspace
+from skyiac.task.model import Task
+
+
+@dataclass(frozen=True)
+class Launch:
+    cluster: Cluster | None  # None after a dry run
+    job: Job | None  # None if the task has no script
+
+
+def up(
+    workspace: Workspace,
+    task: Task,
+    name: str | None = None,
+    *,
+    follow: bool = True,
+    replace: bool = False,
+    dryrun: bool = False,
+    confirm: Confirm | None = None,
+    on_event: OnEvent = ignore,
+) -> Launch:
+    """Create or update a cluster, and run the task's setup and then its run on it."""
+    name = f"sky-{os.urandom(3).hex()}" if name is None else check_cluster_name(name)
+    for warning in task.warnings:
+        on_event(Notice(warning, is_warning=True))
+    with ExitStack() as connections:
+        with Cache(workspace).lock(name):
+            session = Launcher(workspace, name, task, replace, dryrun, confirm, on_event).connect()
+            if session is None:
+                return Launch(None, None)
+            connections.enter_context(session)
+            try:
+                job = jobs.submit(session, task, is_launch=True)
+            except BaseException:
+                on_event(Notice(f"{name} stays up. `skyiac down {name}` removes it.", is_warning=True))
+                raise
+        return Launch(
+            session.cluster, jobs.stream_log(session, job.id, follow=True) if job and follow else job
+        )

@@ -1,0 +1,82 @@
+"""`ssh`, `forward` and `env`."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from skyiac.cli import options
+from skyiac.cli.invocation import Invocation
+from skyiac.cli.tables import print_json
+from skyiac.core.errors import InputError
+from skyiac.core.text import shorten
+
+
+def ssh(context: typer.Context, name: options.Name, rank: options.Rank = 0) -> None:
+    """Log in to a node, or run the command after `--` there.
+
+    Example: skyiac ssh dev --node 1 -- df -h
+    """
+    from skyiac.api.ssh import ssh
+
+    run: Invocation = context.obj
+    command = ssh(run.workspace, name, run.command, rank=rank, on_event=run.terminal.on_event)
+    run.finish()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execv(command[0], command)
+
+
+def forward(
+    context: typer.Context,
+    name: options.Name,
+    ports: Annotated[str, typer.Argument(metavar="PORT", help="The node's port, or LOCAL:PORT.")],
+    rank: options.Rank = 0,
+) -> None:
+    """Reach a node's port from this machine, through SSH.
+
+    Example: skyiac forward dev 8888
+    """
+    from skyiac.api.forward import forward
+
+    run: Invocation = context.obj
+    numbers = [int(port) for port in ports.split(":")] if re.fullmatch(r"(\d{1,5}:)?\d{1,5}", ports) else [0]
+    if not all(0 < number < 65536 for number in numbers):
+        raise InputError(f"`{shorten(ports)}` is not a port.", "Give PORT or LOCAL:PORT, from 1 to 65535.")
+
+    def announce(address: str) -> None:
+        run.terminal.settle()
+        typer.echo(address)
+        run.terminal.say(f"Forwarding {address} to port {numbers[-1]} of {name}. Ctrl-C ends it.")
+
+    with contextlib.suppress(KeyboardInterrupt):
+        forward(
+            run.workspace,
+            name,
+            numbers[-1],
+            local_port=numbers[0] if len(numbers) > 1 else None,
+            rank=rank,
+            on_listening=announce,
+            on_event=run.terminal.on_event,
+        )
+
+
+def env(context: typer.Context, as_json: options.Json = False) -> None:
+    """Print the variables that let a plain `pulumi` work on the clusters.
+
+    Example: eval "$(skyiac env)"
+    """
+    from skyiac.api.env import env
+
+    run: Invocation = context.obj
+    variables = dict(sorted(env(run.workspace, on_event=run.terminal.on_event).items()))
+    run.terminal.settle()
+    if as_json:
+        print_json(variables)
+    else:
+        lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+        sys.stdout.buffer.write(os.fsencode("".join(lines)))

@@ -1,0 +1,167 @@
+"""`status`, `stop`, `start` and `down`."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from skyiac.cli import options
+from skyiac.cli.invocation import Invocation
+from skyiac.cli.tables import duration, print_json, print_table
+from skyiac.core.errors import InputError, SkyiacError
+
+if TYPE_CHECKING:
+    from skyiac.api.status import Status
+    from skyiac.core.model import Cluster
+
+
+def status(
+    context: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help="Default: all.")] = None,
+    refresh: Annotated[bool, typer.Option("--refresh", "-r", help="Ask the state and the nodes.")] = False,
+    ip: Annotated[bool, typer.Option("--ip", help="Print only the address of node 0.")] = False,
+    endpoint: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="PORT", help="Print only ADDRESS:PORT of node 0.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List clusters.
+
+    Example: skyiac status --refresh
+    """
+    from skyiac.api.status import hourly_cost, status
+
+    run: Invocation = context.obj
+    if (ip or endpoint) and len(names or ()) != 1:
+        raise InputError("--ip and --endpoint take one cluster.", "For example: skyiac status dev --ip")
+    found = status(run.workspace, names or (), refresh=refresh, on_event=run.terminal.on_event)
+    run.terminal.settle()
+    described = [_describe(cluster, hourly_cost(cluster)) for cluster in found.clusters]
+    if (ip or endpoint) and not found.failures:
+        sys.stdout.write(_address(found.clusters[0], endpoint) + "\n")
+    elif as_json:
+        print_json(described)
+    elif described:
+        now = time.time()
+        print_table(("NAME", "STATUS", "INFRA", "NODES", "$/HOUR", "AGE"), [_row(c, now) for c in described])
+    elif not found.failures:
+        run.terminal.say("There are no clusters. `skyiac up TASK.yaml` makes one.")
+    raise typer.Exit(_report_unchecked(run, found))
+
+
+def stop(
+    context: typer.Context,
+    names: options.Names = None,
+    every: options.AllClusters = False,
+    yes: options.Yes = False,
+) -> None:
+    """Stop clusters: end their jobs and keep their files.
+
+    Example: skyiac stop dev
+    """
+    from skyiac.api.stop import stop
+
+    _for_each_cluster(context.obj, names, every, yes, stop, "{} is stopped. `skyiac start {}` starts it.")
+
+
+def start(
+    context: typer.Context,
+    names: options.Names = None,
+    every: options.AllClusters = False,
+    yes: options.Yes = False,
+) -> None:
+    """Start stopped clusters.
+
+    Example: skyiac start dev
+    """
+    from skyiac.api.start import start
+
+    _for_each_cluster(context.obj, names, every, yes, start, "{} is up.")
+
+
+def down(
+    context: typer.Context,
+    names: options.Names = None,
+    every: options.AllClusters = False,
+    yes: options.Yes = False,
+    purge: Annotated[bool, typer.Option("--purge", "-p", help="Forget what cannot be removed.")] = False,
+) -> None:
+    """Destroy clusters, with their nodes' files.
+
+    Example: skyiac down dev
+    """
+    from functools import partial
+
+    from skyiac.api.down import down
+
+    _for_each_cluster(context.obj, names, every, yes, partial(down, purge=purge), "{} is gone.")
+
+
+def _for_each_cluster(
+    run: Invocation, names: list[str] | None, every: bool, yes: bool, action: Callable[..., object], done: str
+) -> None:
+    """One cluster's failure does not keep the others from being tried."""
+    from skyiac.api.status import status
+
+    if bool(names) == every:
+        raise InputError("Give either cluster names or --all.", "`skyiac status` lists the clusters.")
+    terminal, codes = run.terminal, [0]
+    if every:
+        found = status(run.workspace, ask_state=True, on_event=terminal.on_event)
+        names = sorted({*(cluster.name for cluster in found.clusters), *found.failures})
+        if not names:
+            terminal.say("There are no clusters.")
+    for name in dict.fromkeys(names or ()):
+        try:
+            action(run.workspace, name, confirm=terminal.confirmer(yes), on_event=terminal.on_event)
+        except SkyiacError as error:
+            codes.append(run.report(error))
+        else:
+            terminal.settle()
+            terminal.say(done.format(name, name), "bold")
+    raise typer.Exit(min(filter(None, codes), default=0))
+
+
+def _report_unchecked(run: Invocation, found: "Status") -> int:
+    for name, error in sorted(found.failures.items()):
+        error.message = f"{name} could not be checked. {error.message}"
+    return max(map(run.report, found.failures.values()), default=0)
+
+
+def _describe(cluster: "Cluster", hourly_cost: float) -> dict[str, Any]:
+    return {
+        "name": cluster.name,
+        "status": cluster.status,
+        "infra": cluster.spec.infra,
+        "instance_type": None,
+        "num_nodes": cluster.spec.num_nodes,
+        "hourly_cost": hourly_cost,
+        "owner": cluster.owner,
+        "created_at": cluster.created_at,
+        "nodes": [
+            {
+                "rank": node.rank,
+                "address": node.route.host,
+                "internal_address": node.internal_ip,
+                "port": node.route.port,
+                "user": node.route.user,
+            }
+            for node in cluster.nodes
+        ],
+    }
+
+
+def _row(cluster: dict[str, Any], now: float) -> tuple[str, ...]:
+    cost, age = f"{cluster['hourly_cost']:.2f}", duration(now - cluster["created_at"])
+    return cluster["name"], cluster["status"], cluster["infra"], str(cluster["num_nodes"]), cost, age
+
+
+def _address(cluster: "Cluster", port: int | None) -> str:
+    from dataclasses import replace
+
+    if cluster.status != "UP":
+        raise SkyiacError(f"{cluster.name} is {cluster.status}, and has no address.", "Start it first.")
+    route = cluster.nodes[0].route
+    return replace(route, port=port).address if port else route.host

@@ -1,0 +1,154 @@
+"""`queue`, `logs` and `cancel`."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skyiac.cli import options
+from skyiac.cli.invocation import JOB_CANCELLED, JOB_FAILED, JOB_UNFINISHED, Invocation
+from skyiac.cli.tables import duration, print_json, print_table
+from skyiac.core.errors import InputError
+
+if TYPE_CHECKING:
+    from skyiac.core.model import Job
+
+
+def queue(
+    context: typer.Context,
+    name: options.Name,
+    skip_finished: Annotated[
+        bool, typer.Option("--skip-finished", "-s", help="Only unfinished jobs.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List a cluster's jobs.
+
+    Example: skyiac queue dev
+    """
+    from skyiac.api.queue import queue
+
+    run: Invocation = context.obj
+    jobs = queue(run.workspace, name, skip_finished=skip_finished, on_event=run.terminal.on_event)
+    run.terminal.settle()
+    if as_json:
+        print_json([vars(job) for job in jobs])
+    elif jobs:
+        now = time.time()
+        print_table(("ID", "NAME", "STATUS", "SUBMITTED", "RAN", "NOTE"), [_row(job, now) for job in jobs])
+    else:
+        run.terminal.say(f"{name} has no {'unfinished ' if skip_finished else ''}jobs.")
+
+
+def logs(
+    context: typer.Context,
+    name: options.Name,
+    job_id: Annotated[int | None, typer.Argument(metavar="[JOB]", help="Default: the newest job.")] = None,
+    follow: Annotated[bool, typer.Option(help="Go on until the job ends.")] = True,
+    tail: Annotated[int, typer.Option(min=0, metavar="N", help="Start at each node's last N lines.")] = 0,
+    status: Annotated[bool, typer.Option("--status", help="Print only the job's status.")] = False,
+) -> None:
+    """Show a job's output. The exit code tells how the job ended.
+
+    Example: skyiac logs dev 2 --tail 100
+    """
+    from skyiac.api.logs import logs
+
+    run: Invocation = context.obj
+    try:
+        job = logs(
+            run.workspace,
+            name,
+            job_id,
+            follow=follow,
+            tail=tail,
+            status_only=status,
+            on_event=run.terminal.on_event,
+        )
+    except KeyboardInterrupt:
+        raise _detached(run, name, job_id) from None
+    if status:
+        sys.stdout.write(f"{job.status}\n")
+    else:
+        report_end(run, name, job)
+    raise typer.Exit(exit_code(job))
+
+
+def cancel(
+    context: typer.Context,
+    name: options.Name,
+    job_ids: Annotated[list[int] | None, typer.Argument(metavar="JOB...", help="The jobs' ids.")] = None,
+    every: Annotated[bool, typer.Option("--all", "-a", help="Every unfinished job.")] = False,
+    yes: options.Yes = False,
+) -> None:
+    """Cancel jobs, ending all their processes on every node.
+
+    Example: skyiac cancel dev 2 3
+    """
+    from skyiac.api.cancel import cancel
+
+    run: Invocation = context.obj
+    if bool(job_ids) == every:
+        raise InputError("Give either job ids or --all.", f"`skyiac queue {name}` lists the jobs.")
+    terminal = run.terminal
+    jobs = cancel(
+        run.workspace, name, job_ids or None, confirm=terminal.confirmer(yes), on_event=terminal.on_event
+    )
+    terminal.settle()
+    for job in jobs:
+        cancelled = job.status == "CANCELLED"
+        terminal.say(
+            f"Job {job.id} is cancelled." if cancelled else f"Job {job.id} had already ended: {job.status}."
+        )
+    if not jobs:
+        terminal.say(f"{name} has no unfinished jobs.")
+
+
+def exit_code(job: "Job") -> int:
+    if job.ended_at is None:
+        return JOB_UNFINISHED
+    return {"SUCCEEDED": 0, "CANCELLED": JOB_CANCELLED}.get(job.status, JOB_FAILED)
+
+
+def report_end(run: Invocation, name: str, job: "Job") -> None:
+    code = exit_code(job)
+    note = f": {job.note}" if job.note else ""
+    run.terminal.say(f"Job {job.id} {job.status}{note}.", {0: "green", JOB_FAILED: "red"}.get(code, "yellow"))
+    if job.status == "FAILED_SETUP":
+        run.terminal.say(
+            f"`run` was not started. Fix `setup`, then run `skyiac up -c {name}` with the task again."
+        )
+
+
+@contextlib.contextmanager
+def detaching(run: Invocation) -> Iterator[None]:
+    """Once a job is accepted, Ctrl-C leaves it running."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        job = run.terminal.accepted
+        if job is None:
+            raise
+        raise _detached(run, job.cluster, job.job_id) from None
+
+
+def _detached(run: Invocation, name: str, job_id: int | None) -> typer.Exit:
+    run.terminal.say("\nDetached. The job keeps running.", "bold")
+    run.terminal.say(f"  skyiac logs {name} {job_id or ''}".rstrip() + "    # follow it again")
+    run.terminal.say(f"  skyiac cancel {name} {job_id or 'JOB'}  # end it")
+    return typer.Exit(JOB_UNFINISHED)
+
+
+def _row(job: "Job", now: float) -> tuple[str, ...]:
+    ran = duration((job.ended_at or now) - job.started_at) if job.started_at else "-"
+    return (
+        str(job.id),
+        job.name or "-",
+        job.status,
+        f"{duration(now - job.submitted_at)} ago",
+        ran,
+        job.note or "",
+    )

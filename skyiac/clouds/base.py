@@ -1,0 +1,72 @@
+"""What the rest of skyiac may ask of a cloud."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from skyiac.core.config import Config
+from skyiac.core.errors import InputError
+from skyiac.core.model import ClusterSpec, Node, Route
+from skyiac.task.model import Resources, Task
+
+
+class Cloud(ABC):
+    name: str
+    node_type: str  # the Pulumi type of a node
+    down_deletes: str  # completes "This deletes ..."
+    # The nodes are the user's own machine: nothing is written outside their folders.
+    is_this_machine = False
+
+    @abstractmethod
+    def is_set_up(self, config: Config) -> bool:
+        """Whether a task that names no cloud may be put here."""
+
+    @abstractmethod
+    def choose_region(self, wanted: str | None, config: Config) -> str | None: ...
+
+    @abstractmethod
+    def check_capacity(self, spec: ClusterSpec, task: Task, config: Config) -> None:
+        """Refuse, before anything is created, what cannot be built."""
+
+    @abstractmethod
+    def review(self, resources: Resources) -> list[str]:
+        """Refuse what would give a wrong result here, and return warnings for what has no effect."""
+
+    @abstractmethod
+    def hourly_cost(self, spec: ClusterSpec) -> float: ...
+
+    @abstractmethod
+    def read_node(self, outputs: Mapping[str, Any]) -> Node: ...
+
+
+class OwnMachines(Cloud):
+    """Machines that the user already has. They cost nothing, and their hardware and system are given."""
+
+    def review(self, resources: Resources) -> list[str]:
+        if resources.image_id:
+            raise InputError(
+                f"{self.name} runs tasks directly on the machine, and cannot use an `image_id`.",
+                "Pass `--image-id none` to run the task without it.",
+            )
+        asked = {
+            "zone": resources.zone,
+            "instance_type": resources.instance_type,
+            "use_spot": resources.use_spot,
+            "disk_size": resources.disk_size_gb,
+            "disk_tier": resources.disk_tier,
+        }
+        ignored = [f"`{key}`" for key, value in asked.items() if value]
+        warnings = (
+            [f"{self.name} uses machines as they are, and ignores {', '.join(ignored)}."] if ignored else []
+        )
+        if resources.ports:
+            warnings.append(f"{self.name} has no firewall of skyiac's, so `ports` opens and closes nothing.")
+        return warnings
+
+    def hourly_cost(self, spec: ClusterSpec) -> float:
+        return 0.0
+
+    def read_node(self, outputs: Mapping[str, Any]) -> Node:
+        return Node(
+            outputs["rank"], Route.from_data(outputs["route"]), outputs["internalIp"], outputs["power"]
+        )

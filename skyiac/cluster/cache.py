@@ -1,0 +1,99 @@
+"""The home's copy of what the state says, so that most commands need no engine. It can be deleted."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from skyiac.core.errors import BusyError
+from skyiac.core.files import LockHeldError, locked, write_private
+from skyiac.core.model import Cluster, ClusterSpec, Node, Route
+from skyiac.core.workspace import Workspace
+
+_FORMAT = 1
+_ENTRY = "cluster.json"
+_KEY = "id_ed25519"
+_SSH_CONFIG = "ssh_config"
+
+
+class Cache:
+    def __init__(self, workspace: Workspace) -> None:
+        self._root = workspace.clusters_folder
+        self._listed = self._root / ".listed"
+        self._shared_ssh_config = workspace.home / _SSH_CONFIG
+
+    def folder(self, name: str) -> Path:
+        return self._root / name
+
+    def ssh_config(self, name: str) -> Path:
+        return self.folder(name) / _SSH_CONFIG
+
+    @contextlib.contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Held by a command that changes the cluster. The engine's own lock covers other homes."""
+        with contextlib.ExitStack() as held:
+            try:
+                held.enter_context(locked(self._root / f".{name}.lock", wait=False))
+            except LockHeldError as holder:
+                raise BusyError(name, f"skyiac, pid {holder.pid or 'unknown'}") from None
+            yield
+
+    def names(self) -> list[str]:
+        return sorted(entry.parent.name for entry in self._root.glob(f"*/{_ENTRY}"))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the backend's stacks have ever been listed. Looking up one cluster does not do that."""
+        return self._listed.exists()
+
+    def mark_complete(self) -> None:
+        write_private(self._listed, "")
+
+    def get(self, name: str, *, with_key: bool = True) -> Cluster | None:
+        """None also for an entry that is damaged or in another format, since the state can be read again."""
+        try:
+            data = json.loads((self.folder(name) / _ENTRY).read_bytes())
+            if data.pop("version") != _FORMAT:
+                return None
+            nodes = tuple(Node(**{**node, "route": Route.from_data(node["route"])}) for node in data["nodes"])
+            key = (self.folder(name) / _KEY).read_text() if with_key and nodes else ""
+            return Cluster(
+                **{**data, "spec": ClusterSpec.from_data(data["spec"]), "nodes": nodes}, private_key=key
+            )
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+
+    def put(self, cluster: Cluster) -> None:
+        from skyiac.remote.openssh_config import render
+
+        folder = self.folder(cluster.name)
+        config, known_hosts = render(cluster, folder / _KEY, folder / "known_hosts")
+        write_private(folder / _KEY, cluster.private_key)
+        write_private(folder / "known_hosts", known_hosts)
+        write_private(folder / _SSH_CONFIG, config)
+        nodes = [{**vars(node), "route": node.route.to_data()} for node in cluster.nodes]
+        data = {**vars(cluster), "version": _FORMAT, "spec": cluster.spec.to_data(), "nodes": nodes}
+        del data["private_key"]
+        write_private(folder / _ENTRY, json.dumps(data))
+        self._gather_ssh_configs()
+
+    def mark_changing(self, cluster: Cluster) -> None:
+        """Should this process die, the cluster stays listed and the next command reads the state."""
+        self.put(replace(cluster, status="INIT"))
+
+    def forget(self, name: str) -> None:
+        if self.folder(name).exists():
+            shutil.rmtree(self.folder(name), ignore_errors=True)
+            self._gather_ssh_configs()
+
+    def _gather_ssh_configs(self) -> None:
+        """One file for the user to include. Where backends share a name, the one in use wins."""
+        with locked(self._shared_ssh_config.with_suffix(".lock"), wait=True):
+            parts = ["# Written by skyiac, which replaces it whenever a cluster changes.\n"]
+            everywhere = self._root.parent.glob(f"*/*/{_SSH_CONFIG}")
+            for path in sorted(everywhere, key=lambda path: (path.parent.parent != self._root, path)):
+                with contextlib.suppress(FileNotFoundError):
+                    parts.append(path.read_text(errors="surrogateescape"))
+            write_private(self._shared_ssh_config, "\n".join(parts))

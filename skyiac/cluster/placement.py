@@ -1,0 +1,85 @@
+"""Deciding what cluster a task gets. Nothing here changes anything."""
+
+from dataclasses import replace
+
+from skyiac.clouds import CLOUDS, get_cloud
+from skyiac.core.errors import DeclinedError, InputError
+from skyiac.core.events import Confirm
+from skyiac.core.model import ClusterSpec
+from skyiac.core.text import plural
+from skyiac.core.workspace import Workspace
+from skyiac.task.model import Task
+
+
+def desired_spec(
+    workspace: Workspace, name: str, task: Task, current: ClusterSpec | None, confirm: Confirm | None
+) -> ClusterSpec:
+    """What a task leaves unsaid, an existing cluster keeps."""
+    path = workspace.project.stacks / f"Pulumi.{name}.yaml" if workspace.project else None
+    if path and path.exists():
+        from skyiac.engine.stack_file import read_spec
+
+        approved = read_spec(path)
+        if not is_in_place(task, approved) or (task.num_nodes or approved.num_nodes) != approved.num_nodes:
+            raise InputError(
+                f"{name} is built from {path}, which has {describe(approved)}. "
+                "The task asks for something else.",
+                "Change that file, or choose another name with -c.",
+            )
+        return approved
+    if current and is_in_place(task, current):
+        return replace(current, num_nodes=task.num_nodes or current.num_nodes)
+    named = task.resources.cloud or (current and current.cloud)
+    cloud = get_cloud(named or _default_cloud(workspace, confirm))
+    region = cloud.choose_region(task.resources.region, workspace.config)
+    return ClusterSpec(cloud.name, region, task.num_nodes or 1, task.resources.accelerators)
+
+
+def is_in_place(task: Task, spec: ClusterSpec) -> bool:
+    return task.resources.cloud in (None, spec.cloud) and task.resources.region in (None, spec.region)
+
+
+def must_be_rebuilt(current: ClusterSpec, desired: ClusterSpec) -> bool:
+    return current.infra != desired.infra
+
+
+def require_consent_to_loss(name: str, current: ClusterSpec, desired: ClusterSpec) -> None:
+    if must_be_rebuilt(current, desired):
+        loss = f"Moving {name} from {current.infra} to {desired.infra} takes it down"
+    elif desired.num_nodes < current.num_nodes:
+        loss = f"Shrinking {name} from {current.num_nodes} nodes to {desired.num_nodes} removes the last ones"
+    else:
+        return
+    raise InputError(
+        f"{loss}, which deletes {get_cloud(current.cloud).down_deletes}.",
+        "Pass --replace to agree to that, "
+        f"or run the task on the cluster as it is with `skyiac exec {name}`.",
+    )
+
+
+def describe(spec: ClusterSpec) -> str:
+    gpus = f" with {' or '.join(map(str, spec.accelerators))}" if spec.accelerators else ""
+    return f"{plural(spec.num_nodes, 'node')}{gpus} on {spec.infra}"
+
+
+def _default_cloud(workspace: Workspace, confirm: Confirm | None) -> str:
+    ready = [cloud.name for cloud in CLOUDS.values() if cloud.is_set_up(workspace.config)]
+    if ready:
+        return ready[0]
+    here = next(cloud.name for cloud in CLOUDS.values() if cloud.is_this_machine)
+    no_cloud = InputError(
+        "The task names no cloud, and none is set up.",
+        f"Pass `--infra {here}` to run its commands on this machine, "
+        f"or list an SSH pool in {workspace.config.path}.",
+    )
+    if confirm is None:
+        raise no_cloud
+    try:
+        agreed = confirm(
+            f"No cloud is set up. Use {here}? The task's commands will run on this machine, as you."
+        )
+    except InputError:  # there is nobody to ask, and -y would not help
+        raise no_cloud from None
+    if not agreed:
+        raise DeclinedError
+    return here

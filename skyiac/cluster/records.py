@@ -1,0 +1,87 @@
+"""Reading clusters from the state, and keeping the cache in step with it."""
+
+import contextlib
+from collections.abc import Iterator
+
+from skyiac.cluster.cache import Cache
+from skyiac.core.errors import BusyError, ClusterNotFoundError, SkyiacError
+from skyiac.core.events import Notice, OnEvent
+from skyiac.core.model import Cluster
+from skyiac.core.workspace import Workspace
+from skyiac.engine.stack import Stack, has_backend, open_stack
+
+
+def read_cluster(workspace: Workspace, stack: Stack) -> Cluster | None:
+    """Read the state into the cache. The caller holds the cluster's lock."""
+    cache = Cache(workspace)
+    cluster = _from_state(workspace, stack)
+    if cluster:
+        cache.put(cluster)
+    else:
+        cache.forget(stack.name)
+    return cluster
+
+
+def look_up(workspace: Workspace, name: str, on_event: OnEvent, *, refresh: bool = False) -> Cluster | None:
+    """Read a cluster for a command that does not change it. `refresh` first asks the nodes themselves."""
+    cache = Cache(workspace)
+    if not has_backend(workspace) and not cache.get(name):
+        return None
+    with contextlib.ExitStack() as held:
+        stack = held.enter_context(open_stack(workspace, name, on_event))
+        try:
+            held.enter_context(cache.lock(name))
+        except BusyError:
+            # The holder keeps the cache, and may not have written its record yet.
+            return _from_state(workspace, stack) or cache.get(name)
+        before = read_cluster(workspace, stack)
+        if not before or not refresh:
+            return before
+        stack.refresh()
+        after = read_cluster(workspace, stack)
+        lost = {node.rank for node in before.nodes} - {node.rank for node in (after or before).nodes}
+        for rank in sorted(lost):
+            text = f"Node {rank} of {name} is gone. `skyiac up` makes a new one; `skyiac down` clears up."
+            on_event(Notice(text, is_warning=True))
+        return after
+
+
+@contextlib.contextmanager
+def changing(workspace: Workspace, name: str, on_event: OnEvent) -> Iterator[tuple[Stack, Cluster]]:
+    """Lock a cluster that must exist, and read it."""
+    cache = Cache(workspace)
+    if not has_backend(workspace) and not cache.get(name):
+        raise ClusterNotFoundError(name)
+    with cache.lock(name), open_stack(workspace, name, on_event) as stack:
+        cluster = read_cluster(workspace, stack)
+        if cluster is None:
+            raise ClusterNotFoundError(name)
+        yield stack, cluster
+
+
+@contextlib.contextmanager
+def updating(workspace: Workspace, stack: Stack, cluster: Cluster) -> Iterator[None]:
+    """Around an engine run. However that ends, the cache then has what the state has, or else INIT."""
+    Cache(workspace).mark_changing(cluster)
+    try:
+        yield
+    except (SkyiacError, KeyboardInterrupt) as error:
+        with contextlib.suppress(SkyiacError):
+            read_cluster(workspace, stack)
+        if isinstance(error, SkyiacError):
+            raise
+        raise SkyiacError(
+            f"Interrupted while changing {cluster.name}.",
+            f"Run the command again to finish, or `skyiac down {cluster.name}` to remove what there is.",
+        ) from None
+
+
+def _from_state(workspace: Workspace, stack: Stack) -> Cluster | None:
+    cached = Cache(workspace).get(stack.name, with_key=False)
+    if cached and cached.nodes and not has_backend(workspace):
+        raise SkyiacError(
+            f"The state in {workspace.backend_folder} is missing, and cluster {stack.name} was kept there.",
+            "Mount or restore that folder. Without it the cluster cannot be changed or taken down.",
+        )
+    state = stack.read()
+    return state.cluster(stack.name) if state else None

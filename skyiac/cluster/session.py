@@ -1,0 +1,135 @@
+"""Open connections to a cluster's nodes: one for each node, made in parallel and on demand."""
+
+import time
+from collections.abc import Callable
+from types import TracebackType
+from typing import TypeVar
+
+from skyiac.cluster.cache import Cache
+from skyiac.core.errors import (
+    AgentError,
+    ClusterNotFoundError,
+    InputError,
+    NodeError,
+    SkyiacError,
+    UnreachableError,
+)
+from skyiac.core.events import Notice, OnEvent
+from skyiac.core.model import Cluster
+from skyiac.core.parallel import for_each
+from skyiac.core.workspace import Workspace
+from skyiac.remote.agent_link import AgentLink
+from skyiac.remote.connection import Connection
+
+Result = TypeVar("Result")
+
+_RECONNECT_SECONDS = 60
+
+
+class Session:
+    def __init__(self, workspace: Workspace, cluster: Cluster, on_event: OnEvent) -> None:
+        self.workspace = workspace
+        self.cluster = cluster
+        self.on_event = on_event
+        self._links: dict[int, AgentLink] = {}
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        links, self._links = list(self._links.values()), {}
+        for_each(lambda link: link.connection.close(), links)
+
+    def connect(self, num_nodes: int) -> "Session":
+        try:
+            for_each(self.link, range(min(num_nodes, len(self.cluster.nodes))))
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def link(self, rank: int) -> AgentLink:
+        if rank >= len(self.cluster.nodes):
+            raise InputError(
+                f"{self.cluster.name} has no node {rank}.", f"Its last node is {len(self.cluster.nodes) - 1}."
+            )
+        if rank not in self._links:
+            connection = Connection(self.cluster.nodes[rank].route, self.cluster.private_key)
+            try:
+                link = AgentLink(connection, self.cluster.node_id(rank))
+                link.call("ping")
+            except BaseException as error:
+                connection.close()
+                if isinstance(error, AgentError):
+                    hint = "Run `skyiac status --refresh`." if error.code == "stopped" else "Try again."
+                    raise NodeError(f"Node {rank} of {self.cluster.name}: {error}.", hint) from error
+                raise
+            self._links[rank] = link
+        return self._links[rank]
+
+    def with_head(self, action: Callable[[AgentLink], Result]) -> Result:
+        """Do something that is safe to repeat on rank 0, reconnecting if the connection drops."""
+        while True:
+            head = self.link(0)
+            try:
+                return action(head)
+            except UnreachableError:
+                self.on_event(Notice(f"Lost the connection to {self.cluster.name}. Reconnecting.", True))
+                self._reconnect()
+
+    def _reconnect(self) -> None:
+        deadline = time.monotonic() + _RECONNECT_SECONDS
+        self.close()
+        while True:
+            time.sleep(1)
+            try:
+                self.link(0)
+                return
+            except NodeError:
+                current = _read_state(self.workspace, self.cluster.name, self.on_event)
+                if current is None or current.id != self.cluster.id:
+                    raise SkyiacError(f"{self.cluster.name} was taken down.") from None
+                if current.status != "INIT":
+                    self.cluster = _require_up(current)
+                if time.monotonic() > deadline:
+                    raise
+
+
+def open_session(workspace: Workspace, name: str, on_event: OnEvent, num_nodes: int = 1) -> Session:
+    """Trust the cache while it works. Another machine may have stopped, moved or removed the cluster."""
+    cached = Cache(workspace).get(name)
+    failure = None
+    if cached and cached.status == "UP" and num_nodes <= len(cached.nodes):
+        try:
+            return Session(workspace, cached, on_event).connect(num_nodes)
+        except NodeError as error:
+            failure = error
+    cluster = _read_state(workspace, name, on_event)
+    if cluster is None:
+        raise ClusterNotFoundError(name)
+    if failure and cluster == cached:
+        if isinstance(failure, UnreachableError):
+            failure.hint += f" After a restart, run `skyiac start {name}`."
+        raise failure
+    return Session(workspace, _require_up(cluster), on_event).connect(num_nodes)
+
+
+def _read_state(workspace: Workspace, name: str, on_event: OnEvent) -> Cluster | None:
+    from skyiac.cluster.records import look_up
+
+    return look_up(workspace, name, on_event)
+
+
+def _require_up(cluster: Cluster) -> Cluster:
+    name = cluster.name
+    if cluster.status == "STOPPED":
+        raise SkyiacError(f"{name} is stopped.", f"Start it with `skyiac start {name}`.")
+    if cluster.status != "UP":
+        raise SkyiacError(
+            f"{name} is not ready: a command is changing it, one was interrupted, or a node is gone.",
+            f"Wait, or run `skyiac up -c {name}` with its task again, or `skyiac down {name}`.",
+        )
+    return cluster

@@ -1,0 +1,91 @@
+"""Getting nodes ready for a job: checking their hardware and sending the task's files."""
+
+import math
+
+from skyiac.agent import hardware
+from skyiac.agent.layout import WORKDIR
+from skyiac.clouds import get_cloud
+from skyiac.cluster.session import Session
+from skyiac.core.errors import AgentError, InputError, SkyiacError
+from skyiac.core.events import Notice, Transfer
+from skyiac.core.parallel import for_each
+from skyiac.core.text import plural
+from skyiac.task.model import Mount, Resources, Task
+
+_MAX_WARNINGS = 10
+_MEMORY_SLACK = 0.9  # the kernel keeps some of what a machine is sold with
+
+
+def check_hardware(session: Session, wanted: Resources, num_nodes: int) -> int:
+    """Returns the number of GPUs that the job has on each node."""
+    if not (wanted.accelerators or wanted.cpus or wanted.memory_gb or wanted.memory_gb_per_cpu):
+        return 0
+    name, with_gpus = session.cluster.name, bool(wanted.accelerators)
+    nodes = for_each(lambda rank: session.link(rank).call("hardware", with_gpus=with_gpus), range(num_nodes))
+    cpus, memory = min(node["cpus"] for node in nodes), min(node["memory_gb"] for node in nodes)
+    if (wanted.cpus or 0) > cpus:
+        session.on_event(
+            Notice(f"The task asks for {wanted.cpus:g} CPUs, and a node of {name} has {cpus}.", True)
+        )
+    wanted_memory = wanted.memory_gb or (wanted.memory_gb_per_cpu or 0) * (wanted.cpus or cpus)
+    if wanted_memory * _MEMORY_SLACK > memory:
+        text = f"The task asks for {wanted_memory:g} GB of memory, and a node of {name} has {memory:.0f}."
+        session.on_event(Notice(text, is_warning=True))
+    if not wanted.accelerators:
+        return 0
+    for choice in wanted.accelerators:
+        if all(hardware.has_gpus(node["gpus"], choice.name, choice.count) for node in nodes):
+            return math.ceil(choice.count)
+    present = " or ".join(dict.fromkeys(hardware.summarize_gpus(node["gpus"]) for node in nodes))
+    raise InputError(
+        f"The task needs {' or '.join(map(str, wanted.accelerators))}, "
+        f"and the nodes of {name} have {present}.",
+        "Ask for what they have with --gpus NAME:COUNT, or pass `--gpus none`.",
+    )
+
+
+def send_files(session: Session, task: Task, num_nodes: int) -> None:
+    if task.workdir:
+        _send(session, Mount(task.workdir, f"~/{WORKDIR}"), "the workdir", num_nodes)
+    for number, mount in enumerate(task.file_mounts, 1):
+        holds_secret = any(secret and secret in mount.target for secret in task.secrets.values())
+        _send(session, mount, f"file mount {number}" if holds_secret else mount.target, num_nodes)
+
+
+def _send(session: Session, mount: Mount, label: str, num_nodes: int) -> None:
+    from skyiac.remote.scan import scan
+    from skyiac.remote.sync import Synced, sync
+
+    workspace, on_event = session.workspace, session.on_event
+    listing = scan(mount.source, workspace.environ, never=workspace.home)
+    private = get_cloud(session.cluster.spec.cloud).is_this_machine
+    progress = dict.fromkeys(range(num_nodes), (0, 0))
+
+    def send_to(rank: int) -> Synced:
+        def report(done: int, total: int) -> None:
+            progress[rank] = done, total
+            on_event(Transfer(f"Sending {label}", *map(sum, zip(*progress.values(), strict=True))))
+
+        try:
+            return sync(session.link(rank), listing, mount.target, private=private, on_progress=report)
+        except AgentError as error:
+            message = f"Cannot send {label} to node {rank}: {error}."
+            if error.code == "input":
+                raise InputError(message, "Choose another path in `file_mounts`.") from error
+            raise SkyiacError(
+                message, "Check the node's free space and permissions, then try again."
+            ) from error
+
+    results = for_each(send_to, range(num_nodes))
+    warnings = [f"{path} was not sent: it is not a file, folder or link." for path in listing.skipped]
+    for rank, result in enumerate(results):
+        node = f"node {rank}" if num_nodes > 1 else "the node"
+        warnings += [
+            f"{path} was different on {node}. That version is kept as {copy}" for path, copy in result.saved
+        ]
+    for warning in warnings[:_MAX_WARNINGS]:
+        on_event(Notice(warning, is_warning=True))
+    if len(warnings) > _MAX_WARNINGS:
+        on_event(Notice(f"... and {len(warnings) - _MAX_WARNINGS} more like these.", is_warning=True))
+    if sent := max(result.files_sent for result in results):
+        on_event(Notice(f"Sent {plural(sent, 'file')} to {label}."))

@@ -1,0 +1,63 @@
+"""Errors that a user can act on. Each says what went wrong, and `hint` says what to do next."""
+
+
+class SkyiacError(Exception):
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class InputError(SkyiacError):
+    """A file, flag or name is wrong, and nothing was changed."""
+
+
+class ClusterNotFoundError(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"There is no cluster named {name}.", "`skyiac status` lists the clusters.")
+
+
+class DeclinedError(SkyiacError):
+    def __init__(self) -> None:
+        super().__init__("Nothing was changed.")
+
+
+class BusyError(SkyiacError):
+    """Another command is changing the same cluster."""
+
+    def __init__(self, name: str, holder: str) -> None:
+        super().__init__(
+            f"Another command is changing cluster {name} ({holder}).", "Wait for it to end, then try again."
+        )
+
+
+class JobNotFoundError(SkyiacError):
+    pass
+
+
+class InstallError(SkyiacError):
+    """A program that skyiac needs could not be installed."""
+
+
+class EngineError(SkyiacError):
+    """A Pulumi command failed."""
+
+
+class NodeError(SkyiacError):
+    """A node could not be used at the address, and with the keys, that are on record."""
+
+
+class UnreachableError(NodeError):
+    """There was no answer, or the connection broke. Trying again may help."""
+
+
+class HostKeyError(NodeError):
+    pass
+
+
+class AgentError(SkyiacError):
+    """The agent on a node refused a request."""
+
+    def __init__(self, code: str, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.code = code

@@ -1,0 +1,50 @@
+"""Files in the home: private, replaced in one step, and locked between processes."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from skyiac.agent.layout import write_file
+from skyiac.agent.wire import to_bytes
+
+
+class LockHeldError(Exception):
+    def __init__(self, pid: str) -> None:
+        super().__init__(pid)
+        self.pid = pid
+
+
+def make_private_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def write_private(path: Path, text: str) -> None:
+    make_private_folder(path.parent)
+    write_file(str(path), to_bytes(text))
+
+
+@contextlib.contextmanager
+def locked(path: Path, *, wait: bool) -> Iterator[None]:
+    """Hold a lock that the kernel frees if this process dies. Its file exists only while it is held."""
+    make_private_folder(path.parent)
+    while True:
+        with open(path, "a+") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                file.seek(0)
+                raise LockHeldError(file.read().strip()) from None
+            if os.fstat(file.fileno()).st_nlink == 0:
+                continue  # the last holder deleted it after it was opened here
+            file.truncate(0)
+            file.write(str(os.getpid()))
+            file.flush()
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return

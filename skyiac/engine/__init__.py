@@ -1,0 +1,1 @@
+"""Pulumi: installing the engine, running it on a stack, and reading what it reports."""

@@ -1,0 +1,68 @@
+"""The environment in which `pulumi` finds skyiac's state, program and provider."""
+
+import hashlib
+import os
+import secrets
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from skyiac.core.errors import InputError
+from skyiac.core.files import locked, make_private_folder, write_private
+from skyiac.core.workspace import Workspace, expand_home
+
+
+def engine_variables(workspace: Workspace, engine: Path) -> dict[str, str]:
+    """What to add to the user's environment. No value is a secret."""
+    environ = workspace.environ
+    folders = [str(_provider_folder(workspace)), *environ.get("PATH", os.defpath).split(os.pathsep)]
+    if not shutil.which("pulumi", path=environ.get("PATH")):
+        folders.insert(1, str(engine.parent))
+    variables = {
+        "PATH": os.pathsep.join(dict.fromkeys(folders)),
+        "PULUMI_BACKEND_URL": workspace.backend,
+        # Else the engine downloads the plugin of every provider SDK that is installed.
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+        "PULUMI_IGNORE_AMBIENT_PLUGINS": "false",
+        "PULUMI_PYTHON_CMD": sys.executable,
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "SKYIAC_HOME": str(workspace.home),
+    }
+    if "PULUMI_CONFIG_PASSPHRASE" not in environ:
+        variables["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(_passphrase_file(workspace))
+    if not workspace.backend.startswith("http"):  # a service needs the login in the user's own ~/.pulumi
+        variables["PULUMI_HOME"] = environ.get("PULUMI_HOME") or str(workspace.home / "pulumi")
+    if workspace.backend_folder:
+        make_private_folder(workspace.backend_folder)
+    return variables
+
+
+def _passphrase_file(workspace: Workspace) -> Path:
+    named = workspace.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE") or workspace.config.passphrase_file
+    if named:
+        path = workspace.cwd / expand_home(named, workspace.environ)
+        if not path.is_file():
+            raise InputError(f"The passphrase file {path} does not exist.", "Correct the path.")
+        return path
+    path = workspace.home / "passphrase"
+    if not path.exists():
+        with locked(workspace.home / "passphrase.lock", wait=True):
+            if not path.exists():
+                write_private(path, secrets.token_urlsafe(32) + "\n")
+                with path.open() as written:
+                    os.fsync(written.fileno())  # without it no state can be read
+    return path
+
+
+def _provider_folder(workspace: Workspace) -> Path:
+    """A folder with only this installation's provider. Its `bin` would also shadow `python` and `pip`."""
+    script = f'#!/bin/sh\ncd / && exec {shlex.quote(sys.executable)} -m skyiac.provider "$@"\n'
+    folder = workspace.home / "tools" / f"provider-{hashlib.sha256(os.fsencode(script)).hexdigest()[:12]}"
+    plugin = folder / "pulumi-resource-skyiac"
+    if not os.access(plugin, os.X_OK):
+        with locked(folder.with_suffix(".lock"), wait=True):
+            if not os.access(plugin, os.X_OK):
+                write_private(plugin, script)
+                plugin.chmod(0o700)
+    return folder

@@ -1,0 +1,84 @@
+"""The engine from Pulumi's own release, at the version of the installed SDK."""
+
+import hashlib
+import http.client
+import importlib.metadata
+import io
+import platform
+import shutil
+import tarfile
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from skyiac.core.errors import InstallError
+from skyiac.core.events import OnEvent, Transfer
+from skyiac.core.workspace import Workspace
+
+_RELEASES = "https://github.com/pulumi/pulumi/releases/download"
+_ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64"}
+_TIMEOUT_SECONDS = 20
+
+
+def archive_name(version: str) -> str:
+    machine = platform.machine().lower()
+    if machine not in _ARCHITECTURES:
+        raise InstallError(f"there is no release for {machine}")
+    return f"pulumi-v{version}-{platform.system().lower()}-{_ARCHITECTURES[machine]}.tar.gz"
+
+
+def fetch(scratch: Path, workspace: Workspace, on_event: OnEvent) -> Path:
+    version = importlib.metadata.version("pulumi")
+    base = f"{(workspace.environ.get('SKYIAC_PULUMI_RELEASE_URL') or _RELEASES).rstrip('/')}/v{version}"
+    name = archive_name(version)
+    checksums = io.BytesIO()
+    _download(f"{base}/pulumi-{version}-checksums.txt", checksums, lambda done, total: None)
+    rows = (line.split() for line in checksums.getvalue().decode(errors="replace").splitlines())
+    expected = next((row[0] for row in rows if row[1:] == [name]), None)
+    if expected is None:
+        raise InstallError(f"the release lists no checksum for {name}")
+    with open(scratch / name, "wb") as archive:
+        label = f"Downloading Pulumi {version}"
+        found = _download(
+            f"{base}/{name}", archive, lambda done, total: on_event(Transfer(label, done, total))
+        )
+    if found != expected.lower():
+        raise InstallError(f"{name} does not match its checksum")
+    return _unpack(scratch / name, scratch / "bin")
+
+
+def _download(url: str, sink: IO[bytes], on_progress: Callable[[int, int | None], None]) -> str:
+    digest, done = hashlib.sha256(), 0
+    try:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            total = response.length
+            while chunk := response.read(2**18):
+                sink.write(chunk)
+                digest.update(chunk)
+                done += len(chunk)
+                on_progress(done, total)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise InstallError(f"{url}: {getattr(error, 'reason', error)}") from error
+    if total is not None and done < total:
+        raise InstallError(f"{url}: the download was cut short")
+    return digest.hexdigest()
+
+
+def _unpack(archive_path: Path, folder: Path) -> Path:
+    """Only plain files are taken, by their base names, so no member can land outside the folder."""
+    folder.mkdir()
+    try:
+        with tarfile.open(archive_path, "r|gz") as archive:
+            for member in archive:
+                name = PurePosixPath(member.name).name
+                source = (
+                    archive.extractfile(member) if member.isfile() and name.startswith("pulumi") else None
+                )
+                if source:
+                    with open(folder / name, "wb") as program:
+                        shutil.copyfileobj(source, program)
+                    (folder / name).chmod(0o755)
+    except tarfile.TarError as error:
+        raise InstallError(f"{archive_path.name} cannot be unpacked ({error})") from error
+    return folder

@@ -1,0 +1,71 @@
+"""Making sense of what the engine reports: its event log, and its failures."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from skyiac.core.errors import EngineError
+from skyiac.core.events import Change, ChangeProgress
+from skyiac.provider.resource import HINT_PREFIX
+
+_STEP_EVENTS: dict[str, Literal["started", "done", "failed"]] = {
+    "resourcePreEvent": "started",
+    "resOutputsEvent": "done",
+    "resOpFailedEvent": "failed",
+}
+_UNSHOWN_OPS = ("same", "refresh", "read", "create-replacement", "delete-replaced")
+_MAX_LINES = 12
+
+
+@dataclass(frozen=True)
+class LockHolder:
+    user: str
+    host: str
+    pid: int
+
+
+def progress_of(event: Mapping[str, Any]) -> ChangeProgress | None:
+    for key, state in _STEP_EVENTS.items():
+        step = event.get(key, {}).get("metadata")
+        if step and step["op"] not in _UNSHOWN_OPS and not step["type"].startswith("pulumi:"):
+            is_custom = (step.get("new") or step.get("old") or {}).get("custom")
+            change = Change(step["op"], step["type"], step["urn"].rpartition("::")[2])
+            return ChangeProgress(change, state) if is_custom else None
+    return None
+
+
+def error_of(event: Mapping[str, Any]) -> str | None:
+    diagnostic = event.get("diagnosticEvent", {})
+    if diagnostic.get("severity") != "error":
+        return None
+    message = re.sub(r"<\{%.*?%\}>", "", diagnostic["message"]).strip()
+    return None if re.fullmatch(r"(update|preview|destroy|refresh) failed", message) else message
+
+
+def lock_holders(output: str) -> list[LockHolder]:
+    """Who holds the stack, from the error of a file or bucket backend."""
+    found = re.findall(r"created by (.+)@(\S+) \(pid (\d+)\)", output) if "currently locked" in output else []
+    return [LockHolder(user, host, int(pid)) for user, host, pid in found]
+
+
+def explain(command: str, errors: Sequence[str], stderr: str) -> EngineError:
+    lines = "\n".join(dict.fromkeys(errors) or [stderr.strip()]).splitlines()
+    if any("incorrect passphrase" in line for line in lines):
+        return EngineError(
+            "The passphrase does not open this cluster's state.",
+            "Set PULUMI_CONFIG_PASSPHRASE_FILE to the `passphrase` file of the home that made the cluster, "
+            "and unset PULUMI_CONFIG_PASSPHRASE if it is for something else.",
+        )
+    hints = [line.removeprefix(HINT_PREFIX) for line in lines if line.startswith(HINT_PREFIX)]
+    causes = [
+        line.removeprefix("error: ") for line in lines if line.strip() and not line.startswith(HINT_PREFIX)
+    ]
+    if hints:
+        return EngineError("\n".join(causes[:_MAX_LINES]), hints[0])
+    if any(line.startswith("Traceback") for line in causes):
+        causes = causes[-1:]
+    cause = "\n".join(causes[-_MAX_LINES:]) or "it gave no reason"
+    return EngineError(
+        f"`pulumi {command}` failed: {cause}", "Try again; --debug shows all that Pulumi printed."
+    )

@@ -1,0 +1,144 @@
+"""Running the `pulumi` program, in a scratch project that no other command uses.
+
+The Automation API would start the engine four times for one update, and can't pass on Ctrl-C.
+"""
+
+import contextlib
+import json
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from skyiac.core.errors import EngineError
+from skyiac.core.events import Change, Notice, OnEvent, ignore
+from skyiac.core.files import make_private_folder
+from skyiac.core.workspace import Workspace
+from skyiac.engine import reports, stack_file
+from skyiac.engine.environment import engine_variables
+from skyiac.engine.install import find_engine
+
+_POLL_SECONDS = 0.02
+_ABANDONED_SECONDS = 7 * 86400
+
+
+@dataclass
+class Outcome:
+    command: str
+    code: int = 0
+    stdout: str = field(default="", repr=False)
+    stderr: str = ""
+    changes: list[Change] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def checked(self) -> "Outcome":
+        if self.code != 0:
+            shown = "" if self.command == "stack export" else self.stdout  # an export holds secrets
+            raise reports.explain(self.command, self.errors, self.stderr) from RuntimeError(
+                shown + self.stderr
+            )
+        return self
+
+
+class Runner:
+    def __init__(self, workspace: Workspace, folder: Path, on_event: OnEvent) -> None:
+        self.workspace = workspace
+        self.folder = folder
+        self._on_event = on_event
+        self._engine = find_engine(workspace, on_event)
+        self._env = {
+            **workspace.environ,
+            **engine_variables(workspace, self._engine),
+            "PULUMI_DEBUG_COMMANDS": "true",  # --event-log, which the Automation API also relies on
+        }
+
+    def run(self, command: str, *arguments: str, on_step: OnEvent = ignore) -> Outcome:
+        outcome = Outcome(command)
+        with contextlib.ExitStack() as files:
+            # Files and not pipes: if skyiac is killed, the engine can still finish and save its state.
+            stdout, stderr = (files.enter_context(tempfile.TemporaryFile(dir=self.folder)) for _ in range(2))
+            events = files.enter_context(tempfile.NamedTemporaryFile(dir=self.folder))
+            logs_events = command in ("up", "preview", "refresh", "destroy")
+            options = ["--non-interactive", "--color", "never", *(["--event-log", events.name] * logs_events)]
+            try:
+                engine = subprocess.Popen(
+                    [str(self._engine), *command.split(), *arguments, *options],
+                    cwd=self.folder,
+                    env=self._env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    start_new_session=True,  # Ctrl-C is passed on once, and not to the plugins
+                )
+            except OSError as error:
+                raise EngineError(
+                    f"Cannot run {self._engine}: {error.strerror}.", "Delete or reinstall it."
+                ) from error
+            outcome.code = self._follow(engine, events, outcome, on_step)
+            outcome.stdout, outcome.stderr = _content(stdout), _content(stderr)
+        return outcome
+
+    def _follow(
+        self, engine: subprocess.Popen[bytes], events: IO[bytes], outcome: Outcome, on_step: OnEvent
+    ) -> int:
+        interruption: BaseException | None = None
+        unread = b""
+        while True:
+            try:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    engine.wait(_POLL_SECONDS)
+                *lines, unread = (unread + events.read()).split(b"\n")
+                for line in lines:
+                    _take_event(line, outcome, on_step)
+                if engine.returncode is not None:
+                    break
+            except BaseException as error:
+                # The first signal lets running steps finish and be saved. The second ends the engine at once.
+                if interruption is None or isinstance(error, KeyboardInterrupt):
+                    engine.send_signal(signal.SIGINT)
+                if interruption is None and isinstance(error, KeyboardInterrupt):
+                    self._on_event(Notice("Waiting for Pulumi to finish the steps it has begun."))
+                interruption, on_step = interruption or error, ignore
+                if engine.poll() is not None:
+                    break
+        if interruption:
+            raise interruption
+        return engine.returncode
+
+
+@contextlib.contextmanager
+def open_runner(workspace: Workspace, on_event: OnEvent) -> Iterator[Runner]:
+    scratch = workspace.home / "scratch"
+    make_private_folder(scratch)
+    _remove_abandoned(scratch)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        stack_file.write_project(Path(folder))
+        yield Runner(workspace, Path(folder), on_event)
+
+
+def _remove_abandoned(scratch: Path) -> None:
+    """A killed command leaves its folder, and its engine may go on using it for a while."""
+    for folder in scratch.iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _take_event(line: bytes, outcome: Outcome, on_step: OnEvent) -> None:
+    event = json.loads(line)
+    if error := reports.error_of(event):
+        outcome.errors.append(error)
+    if progress := reports.progress_of(event):
+        if progress.state == "started":
+            outcome.changes.append(progress.change)
+        on_step(progress)
+
+
+def _content(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")

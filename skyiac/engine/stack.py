@@ -1,0 +1,167 @@
+"""One stack: reading it, changing it, and recovering it from an engine that was killed."""
+
+import contextlib
+import json
+import os
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from skyiac.agent.wire import Refusal
+from skyiac.core.errors import BusyError, SkyiacError
+from skyiac.core.events import Change, Notice, OnEvent, ignore
+from skyiac.core.model import ClusterSpec
+from skyiac.core.workspace import PROJECT_NAME, Workspace
+from skyiac.engine import reports, stack_file
+from skyiac.engine.runner import Outcome, Runner, open_runner
+from skyiac.engine.state import State
+
+
+class Stack:
+    """`state` is as last read, and None if the stack does not exist."""
+
+    def __init__(self, runner: Runner, name: str, on_event: OnEvent) -> None:
+        self.name = name
+        self.state: State | None = None
+        self._runner = runner
+        self._on_event = on_event
+        self._file = stack_file.path_in(runner.folder, name)
+
+    def read(self) -> State | None:
+        self.state = None
+        if has_backend(self._runner.workspace):
+            export = self._run("stack export", "--show-secrets")
+            if export.code == 0 or f"no stack named '{self.name}' found" not in export.stderr:
+                self.state = State.from_export(json.loads(export.checked().stdout))
+        return self.state
+
+    def create(self) -> None:
+        outcome = self._run("stack init", "--no-select")
+        self._refuse_if_held(outcome)
+        folder = self._runner.workspace.backend_folder
+        if folder and reports.lock_holders(outcome.stderr):
+            # `pulumi cancel` needs the stack to exist.
+            for lock in folder.glob(f".pulumi/locks/*/{PROJECT_NAME}/{self.name}/*"):
+                lock.unlink(missing_ok=True)
+            outcome = self._run("stack init", "--no-select")
+        if outcome.code != 0 and "already exists" in outcome.stderr:
+            raise BusyError(self.name, "it has just been created elsewhere")
+        outcome.checked()
+        self.state = State()
+
+    def preview(self, spec: ClusterSpec, record: Mapping[str, Any]) -> list[Change]:
+        self._configure(spec, record)
+        return self._run("preview").checked().changes
+
+    def update(self, spec: ClusterSpec, record: Mapping[str, Any]) -> None:
+        self._configure(spec, record)
+        self._change("up", "--yes", "--skip-preview")
+
+    def refresh(self) -> None:
+        self._configure(None, {})
+        self._change("refresh", "--yes", "--skip-preview")
+
+    def destroy(self) -> None:
+        self._configure(None, {})
+        self._change("destroy", "--yes", "--skip-preview", "--continue-on-error")
+
+    def remove(self, *, force: bool = False) -> None:
+        """Delete the stack from the backend. Without `force`, Pulumi refuses if it has resources."""
+        self._with_lock("stack rm", "--yes", *(["--force"] if force else []))
+        self.state = None
+
+    def _configure(self, spec: ClusterSpec | None, record: Mapping[str, Any]) -> None:
+        secrets = (self.state and self.state.secrets_settings) or stack_file.read_secrets_settings(self._file)
+        stack_file.write(self._file, spec, record, secrets)
+
+    def _run(self, command: str, *arguments: str) -> Outcome:
+        on_step = ignore if command == "preview" else self._on_event
+        return self._runner.run(command, *arguments, "--stack", self.name, on_step=on_step)
+
+    def _change(self, command: str, *arguments: str) -> None:
+        if self.state and self.state.pending_creates:
+            self._recover()
+        self._with_lock(command, *arguments, before_retry=self._recover)
+
+    def _with_lock(
+        self, command: str, *arguments: str, before_retry: Callable[[], None] = lambda: None
+    ) -> None:
+        outcome = self._run(command, *arguments)
+        self._refuse_if_held(outcome)
+        if reports.lock_holders(outcome.stderr):
+            self._on_event(Notice(f"Removing the lock that a killed command left on {self.name}."))
+            self._run("cancel", "--yes").checked()
+            before_retry()
+            outcome = self._run(command, *arguments)
+            self._refuse_if_held(outcome)
+        outcome.checked()
+
+    def _refuse_if_held(self, outcome: Outcome) -> None:
+        """`pulumi cancel` breaks any lock, so only a holder that is known to be dead gets past this."""
+        for holder in reports.lock_holders(outcome.stderr):
+            if holder.host != socket.gethostname() or _is_engine(holder.pid):
+                raise BusyError(
+                    self.name, f"Pulumi, run by {holder.user} on {holder.host} as pid {holder.pid}"
+                )
+
+    def _recover(self) -> None:
+        """Remove what interrupted creates may have made, and only then forget them."""
+        state = self.read()
+        if not state or not state.pending_creates:
+            return
+        # A refresh of nothing but the root takes the lock: what is pending after it has no live engine.
+        nothing = [
+            "--yes",
+            "--skip-preview",
+            *(["--target", state.resources[0].urn] if state.resources else []),
+        ]
+        self._with_lock("refresh", *nothing)
+        from skyiac.provider.registry import resource_types
+
+        workspace = self._runner.workspace
+        types = resource_types({**workspace.environ, "SKYIAC_HOME": str(workspace.home)})
+        for resource in (self.read() or State()).pending_creates:
+            if resource.type in types:
+                self._on_event(Notice(f"Clearing up after the interrupted creation of {resource.name}."))
+                try:
+                    types[resource.type].remove_leftover(dict(resource.inputs))
+                except (Refusal, OSError) as error:
+                    raise SkyiacError(
+                        f"{resource.name} could not be removed: {error}", "Try again."
+                    ) from error
+        self._with_lock("refresh", *nothing, "--clear-pending-creates")
+        self.read()
+
+
+@contextlib.contextmanager
+def open_stack(workspace: Workspace, name: str, on_event: OnEvent) -> Iterator[Stack]:
+    with open_runner(workspace, on_event) as runner:
+        yield Stack(runner, name, on_event)
+
+
+def stack_names(workspace: Workspace, on_event: OnEvent) -> list[str]:
+    if not has_backend(workspace):
+        return []
+    with open_runner(workspace, on_event) as runner:
+        return [stack["name"] for stack in json.loads(runner.run("stack ls", "--json").checked().stdout)]
+
+
+def has_backend(workspace: Workspace) -> bool:
+    """False for a folder that Pulumi has never written to, which can be known without the engine."""
+    return workspace.backend_folder is None or (workspace.backend_folder / ".pulumi").exists()
+
+
+def _is_engine(pid: int) -> bool:
+    """Not for a zombie, or for another program that has since been given the pid."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            name, _, fields = file.read().rpartition(b")")
+        return b"pulumi" in name and fields.split()[0] != b"Z"
+    except OSError:  # no such process, another user's, or no /proc
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return False
+        except PermissionError:
+            return True
+        return True

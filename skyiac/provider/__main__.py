@@ -1,0 +1,3 @@
+from skyiac.provider.server import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reaching nodes over SSH: connections, the agent, sync and tunnels."""

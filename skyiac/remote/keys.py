@@ -1,0 +1,39 @@
+"""A cluster's keys."""
+
+import datetime
+import hashlib
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+
+def new_ssh_key() -> tuple[str, str]:
+    """A private key and its public key, in OpenSSH's formats."""
+    key = Ed25519PrivateKey.generate()
+    public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
+    return _pem(key, serialization.PrivateFormat.OpenSSH), public.decode()
+
+
+def peer_certificate(private_ssh_key: str) -> str:
+    """The key and certificate with which nodes know each other.
+
+    It is derived one way from the cluster's SSH key: every client arrives at the same one, and a node
+    that holds it cannot log in anywhere.
+    """
+    from cryptography import x509
+
+    seed = hashlib.sha256(b"skyiac peer certificate 1\0" + private_ssh_key.encode()).digest()
+    key = Ed25519PrivateKey.from_private_bytes(seed)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "skyiac node")])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), serial_number=1)
+        .not_valid_before(datetime.datetime(1970, 1, 2))  # a node's clock may be wrong
+        .not_valid_after(datetime.datetime(9999, 12, 31))
+        .sign(key, algorithm=None)
+    )
+    public = certificate.public_bytes(serialization.Encoding.PEM).decode()
+    return _pem(key, serialization.PrivateFormat.PKCS8) + public
+
+
+def _pem(key: Ed25519PrivateKey, layout: serialization.PrivateFormat) -> str:
+    return key.private_bytes(serialization.Encoding.PEM, layout, serialization.NoEncryption()).decode()

@@ -1,0 +1,132 @@
+"""Listing the files of a folder that are to be sent."""
+
+import os
+import stat
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skyiac.agent.ledger import stamp
+from skyiac.agent.wire import to_text
+from skyiac.core.errors import InputError
+
+Entry = tuple[str, str, int, int, str]  # path, kind, mode, mtime_ns, stamp or link destination
+# Says whether a path, relative to the root and with `/` after a folder, is ignored. None is no opinion.
+_Rule = Callable[[str], bool | None]
+
+
+@dataclass
+class Listing:
+    root: bytes
+    entries: list[Entry] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # sockets, devices and pipes
+
+
+def scan(source: Path, environ: Mapping[str, str], never: Path) -> Listing:
+    """List `source`, by its `.skyignore` if it has one and else by git's rules. `never` is left out."""
+    listing = Listing(os.fsencode(source.resolve()))
+    try:
+        _add(listing, "", listing.root, os.stat(listing.root))
+        if not listing.entries:
+            raise InputError(f"{source} is neither a file nor a folder.", "Remove it from `file_mounts`.")
+        if source.is_dir():
+            rule_file = b".skyignore" if (source / ".skyignore").is_file() else b".gitignore"
+            _Walker(listing, rule_file, environ, os.fsencode(never.resolve())).walk(
+                listing.root, "", [], False
+            )
+    except OSError as error:
+        raise unreadable(error) from None
+    return listing
+
+
+def unreadable(error: OSError) -> InputError:
+    return InputError(
+        f"Cannot read {os.fsdecode(error.filename or '')}: {error.strerror}.",
+        "Fix its permissions, or list it in .skyignore.",
+    )
+
+
+@dataclass
+class _Walker:
+    listing: Listing
+    rule_file: bytes
+    environ: Mapping[str, str]
+    never: bytes
+
+    def walk(self, folder: bytes, prefix: str, rules: list[_Rule], git_decides: bool) -> None:
+        with os.scandir(folder) as found:
+            children = {child.name: child for child in found}
+        if self.rule_file == b".gitignore" and (not prefix or b".git" in children):
+            rule = _git_rule(folder, prefix, self.environ)
+            if rule:
+                rules, git_decides = [rule], True
+        if self.rule_file in children and not git_decides and children[self.rule_file].is_file():
+            rules = [_pattern_rule(children[self.rule_file].path, prefix), *rules]
+        for name, child in sorted(children.items()):
+            path, is_folder = prefix + to_text(name), child.is_dir(follow_symlinks=False)
+            if child.path == self.never or (rules and _is_ignored(path + "/" if is_folder else path, rules)):
+                continue
+            try:
+                _add(self.listing, path, child.path, child.stat(follow_symlinks=False))
+                if is_folder:
+                    self.walk(child.path, path + "/", rules, git_decides)
+            except FileNotFoundError:
+                continue  # deleted since the folder was listed
+
+
+def _add(listing: Listing, path: str, location: bytes, status: os.stat_result) -> None:
+    mode = stat.S_IMODE(status.st_mode)
+    if stat.S_ISREG(status.st_mode):
+        listing.entries.append((path, "file", mode, status.st_mtime_ns, stamp(status)))
+    elif stat.S_ISDIR(status.st_mode):
+        listing.entries.append((path, "folder", mode, 0, ""))
+    elif stat.S_ISLNK(status.st_mode):
+        listing.entries.append((path, "link", 0, 0, to_text(os.readlink(location))))
+    else:
+        listing.skipped.append(path)
+
+
+def _is_ignored(path: str, rules: list[_Rule]) -> bool:
+    for rule in rules:
+        verdict = rule(path)
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _git_rule(folder: bytes, prefix: str, environ: Mapping[str, str]) -> _Rule | None:
+    """Git's own answer, which knows tracked files and every excludes file. None outside a repository."""
+    real = Path(os.fsdecode(folder))
+    if not any((parent / ".git").exists() for parent in (real, *real.parents)):
+        return None
+    # In a git hook these point at the hook's repository.
+    env = {
+        name: value
+        for name, value in environ.items()
+        if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    try:
+        answer = subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    ignored = {prefix + path for path in to_text(answer.stdout).split("\0") if path}
+    # A folder that the user named is sent even if the repository around it ignores all of it.
+    return None if prefix + "./" in ignored else ignored.__contains__
+
+
+def _pattern_rule(file: bytes, prefix: str) -> _Rule:
+    from pathspec import GitIgnoreSpec
+
+    from skyiac.core.textfile import read_text
+
+    path = Path(os.fsdecode(file))
+    patterns = GitIgnoreSpec([])
+    for line in read_text(path, any_bytes=True).split("\n"):
+        try:
+            # SkyPilot's documentation writes `./name` for what git writes `/name`.
+            patterns += GitIgnoreSpec.from_lines([line[1:] if line.startswith("./") else line])
+        except ValueError:
+            continue  # as in git, a malformed pattern matches nothing
+    return lambda candidate: patterns.check_file(candidate[len(prefix) :]).include
