@@ -33,8 +33,10 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[all]'
+	@$(BIN)/python -m compileall -q skyiac programs
 	@touch $@
 
 .venv/.developing: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[all,dev]'
+	@$(BIN)/python -m compileall -q skyiac programs
 	@touch $@ .venv/.installed

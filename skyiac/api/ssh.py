@@ -18,5 +18,5 @@ def ssh(
         raise SkyiacError("`ssh` is not on PATH.", "Install OpenSSH's client, or use `skyiac exec`.")
     with open_session(workspace, check_cluster_name(name), on_event) as session:
         session.link(rank)
-    config = str(Cache(workspace).ssh_config(name))
+    config = str(Cache(workspace).ssh_files(name).config)
     return [program, "-F", config, "--", host_alias(name, rank), *([command] if command else [])]

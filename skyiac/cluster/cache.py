@@ -11,24 +11,23 @@ from skyiac.core.errors import BusyError
 from skyiac.core.files import LockHeldError, locked, write_private
 from skyiac.core.model import Cluster, ClusterSpec, Node, Route
 from skyiac.core.workspace import Workspace
+from skyiac.remote.openssh_config import SshFiles, render
 
 _FORMAT = 1
 _ENTRY = "cluster.json"
-_KEY = "id_ed25519"
-_SSH_CONFIG = "ssh_config"
 
 
 class Cache:
     def __init__(self, workspace: Workspace) -> None:
         self._root = workspace.clusters_folder
         self._listed = self._root / ".listed"
-        self._shared_ssh_config = workspace.home / _SSH_CONFIG
+        self._shared_ssh_config = workspace.home / "ssh_config"
 
     def folder(self, name: str) -> Path:
         return self._root / name
 
-    def ssh_config(self, name: str) -> Path:
-        return self.folder(name) / _SSH_CONFIG
+    def ssh_files(self, name: str) -> SshFiles:
+        return SshFiles.in_folder(self.folder(name))
 
     @contextlib.contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -58,7 +57,7 @@ class Cache:
             if data.pop("version") != _FORMAT:
                 return None
             nodes = tuple(Node(**{**node, "route": Route.from_data(node["route"])}) for node in data["nodes"])
-            key = (self.folder(name) / _KEY).read_text() if with_key and nodes else ""
+            key = self.ssh_files(name).key.read_text() if with_key and nodes else ""
             return Cluster(
                 **{**data, "spec": ClusterSpec.from_data(data["spec"]), "nodes": nodes}, private_key=key
             )
@@ -66,13 +65,11 @@ class Cache:
             return None
 
     def put(self, cluster: Cluster) -> None:
-        from skyiac.remote.openssh_config import render
-
-        folder = self.folder(cluster.name)
-        config, known_hosts = render(cluster, folder / _KEY, folder / "known_hosts")
-        write_private(folder / _KEY, cluster.private_key)
-        write_private(folder / "known_hosts", known_hosts)
-        write_private(folder / _SSH_CONFIG, config)
+        folder, files = self.folder(cluster.name), self.ssh_files(cluster.name)
+        config, known_hosts = render(cluster, files)
+        write_private(files.key, cluster.private_key)
+        write_private(files.known_hosts, known_hosts)
+        write_private(files.config, config)
         nodes = [{**vars(node), "route": node.route.to_data()} for node in cluster.nodes]
         data = {**vars(cluster), "version": _FORMAT, "spec": cluster.spec.to_data(), "nodes": nodes}
         del data["private_key"]
@@ -92,7 +89,7 @@ class Cache:
         """One file for the user to include. Where backends share a name, the one in use wins."""
         with locked(self._shared_ssh_config.with_suffix(".lock"), wait=True):
             parts = ["# Written by skyiac, which replaces it whenever a cluster changes.\n"]
-            everywhere = self._root.parent.glob(f"*/*/{_SSH_CONFIG}")
+            everywhere = self._root.parent.glob(str(SshFiles.in_folder(Path("*/*")).config))
             for path in sorted(everywhere, key=lambda path: (path.parent.parent != self._root, path)):
                 with contextlib.suppress(FileNotFoundError):
                     parts.append(path.read_text(errors="surrogateescape"))

@@ -40,6 +40,11 @@ class _Server(asyncssh.SSHServer):
         return listen_host in ("localhost", "127.0.0.1", "::1")
 
 
+class _Files(asyncssh.SFTPServer):
+    def exit(self) -> None:
+        self.channel.exit(0)  # without an exit status, `scp` reports a failure
+
+
 async def _session(session: asyncssh.SSHServerProcess[bytes]) -> None:
     client, server = session.get_extra_info("peername"), session.get_extra_info("sockname")
     env = {
@@ -61,9 +66,14 @@ async def _run_on_pipes(
     )
     assert child.stdin and child.stdout and child.stderr
     feeding = asyncio.ensure_future(_copy_input(session, child.stdin, None))
-    await asyncio.gather(
-        _copy_output(child.stdout, session.stdout), _copy_output(child.stderr, session.stderr)
-    )
+
+    async def relay(source: asyncio.StreamReader, sink: asyncssh.SSHWriter[bytes]) -> None:
+        await _copy_output(source, sink)
+        while await source.read(_CHUNK_BYTES):  # the client has gone, and the command still writes
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGHUP)
+
+    await asyncio.gather(relay(child.stdout, session.stdout), relay(child.stderr, session.stderr))
     code = await child.wait()
     feeding.cancel()
     return code
@@ -138,7 +148,7 @@ async def _serve(listener: socket.socket) -> None:
     options: dict[str, Any] = {
         "server_host_keys": [str(_FOLDER / "host_key")],
         "process_factory": _session,
-        "sftp_factory": True,
+        "sftp_factory": _Files,
         "allow_scp": True,
         "encoding": None,
         "line_editor": False,

@@ -1,0 +1,63 @@
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import skyiac.agent
+from skyiac.agent import authorized_keys, hardware, logs
+
+
+def test_the_agent_is_python_3_8_with_only_the_standard_library():
+    modules = list(Path(skyiac.agent.__file__).parent.glob("*.py"))
+    imported = set()
+    for node in (
+        n for module in modules for n in ast.walk(ast.parse(module.read_text(), feature_version=(3, 8)))
+    ):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name.split(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.level != 1:
+            imported.add(node.module.split(".")[0])
+    assert "sqlite3" in imported and imported <= sys.stdlib_module_names
+
+
+@pytest.mark.parametrize(
+    ("product", "name", "matches"),
+    [
+        ("NVIDIA A100-SXM4-80GB", "a100", True),
+        ("NVIDIA A100-SXM4-80GB", "A100-80GB", True),
+        ("NVIDIA A100-SXM4-40GB", "A100-80GB", False),
+        ("NVIDIA A100-SXM4-80GB", "A10", False),
+        ("NVIDIA A10G", "A10", False),
+        ("NVIDIA L40S", "L4", False),
+        ("NVIDIA GeForce RTX 4090", "RTX4090", True),
+        ("Tesla T4", "T4", True),
+    ],
+)
+def test_gpu_names_match_by_whole_words(product, name, matches):
+    assert hardware.has_gpus([product], name, 1) is matches
+
+
+@given(st.text("a\n", max_size=30), st.integers(1, 12))
+def test_tail_starts_at_the_last_lines(tmp_path, monkeypatch, text, count):
+    monkeypatch.setattr(logs, "_CHUNK_BYTES", 4)
+    (tmp_path / "log").write_text(text)
+    offset = logs.offset_of_last_lines(str(tmp_path / "log"), count)
+    assert text[offset:] == "".join(text.splitlines(keepends=True)[-count:])
+
+
+@given(st.none() | st.text("key \r\n", max_size=12))
+def test_authorized_keys_is_left_as_it_was(tmp_path_factory, content):
+    home = tmp_path_factory.mktemp("home")
+    path = home / ".ssh" / "authorized_keys"
+    if content is not None:
+        path.parent.mkdir()
+        path.write_bytes(content.encode())
+    before = authorized_keys.survey(str(home))
+    for _ in range(2):
+        authorized_keys.add(str(home), "ssh-ed25519 AAAA", "id-0")
+    assert path.read_bytes().split(b"\n").count(b"ssh-ed25519 AAAA skyiac-id-0") == 1
+    authorized_keys.remove(str(home), "id-0", before)
+    assert (path.read_bytes().decode() if path.parent.exists() else None) == content

@@ -1,0 +1,106 @@
+import contextlib
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from skyiac.core.workspace import Workspace
+from tests.rig import hosts as rig_hosts
+from tests.rig.nodes import Nodes
+from tests.rig.user import User, shared_engine
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def skip_or_fail(reason):
+    if os.environ.get("SKYIAC_TEST_EVERYTHING"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def require():
+    def check(*programs):
+        if missing := [program for program in programs if not shutil.which(program)]:
+            skip_or_fail(f"missing: {', '.join(missing)}")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return shared_engine()
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace.open(tmp_path, {"HOME": str(tmp_path), "PATH": os.environ["PATH"]})
+
+
+def _users(tmp_path_factory, engine):
+    made = []
+
+    def make(with_engine=True):
+        made.append(User(tmp_path_factory.mktemp("user"), engine if with_engine else None))
+        return made[-1]
+
+    yield make
+    for user in made:
+        user.close()
+
+
+def _networks(tmp_path_factory):
+    made = []
+
+    def make(count):
+        if reason := rig_hosts.why_unavailable():
+            skip_or_fail(reason)
+        made.append(rig_hosts.Network(tmp_path_factory.mktemp("pool")))
+        return [made[-1].add_host() for _ in range(count)]
+
+    yield make
+    for network in made:
+        network.close()
+
+
+new_hosts = pytest.fixture(_networks, name="new_hosts")
+new_module_hosts = pytest.fixture(_networks, name="new_module_hosts", scope="module")
+
+
+# A user's processes end before the hosts' network goes, so that none of them dials an address without it.
+@pytest.fixture
+def new_user(tmp_path_factory, engine, new_hosts):
+    yield from _users(tmp_path_factory, engine)
+
+
+@pytest.fixture(scope="module")
+def new_module_user(tmp_path_factory, engine, new_module_hosts):
+    yield from _users(tmp_path_factory, engine)
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user()
+
+
+@pytest.fixture
+def new_nodes(tmp_path_factory):
+    with contextlib.ExitStack() as made:
+        yield lambda count=1: made.enter_context(
+            contextlib.closing(Nodes(tmp_path_factory.mktemp("nodes"), count))
+        )
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    with contextlib.closing(Nodes(tmp_path_factory.mktemp("node"))) as nodes:
+        yield nodes

@@ -1,0 +1,66 @@
+import re
+
+import pytest
+
+from skyiac.core.config import PoolHost, load_config
+from skyiac.core.errors import InputError
+from skyiac.core.workspace import Workspace
+
+
+def config(home, text):
+    (home / "config.yaml").write_text(text)
+    return load_config(home)
+
+
+def test_a_hosts_own_settings_win_over_its_pools(tmp_path):
+    text = """
+ssh:
+  pools:
+    lab:
+      user: shared
+      port: 2222
+      identity_file: keys/lab
+      hosts:
+        - gpu1
+        - me@[fd00::1]:22
+        - {ip: gpu3, user: own, identity_file: ~/key, jump_host: hop@gate:23, internal_ip: 10.0.0.3}
+"""
+    key = str(tmp_path / "keys/lab")
+    assert config(tmp_path, text).pool("lab") == (
+        PoolHost("gpu1", "shared", 2222, key),
+        PoolHost("fd00::1", "me", 22, key),
+        PoolHost("gpu3", "own", 2222, "~/key", PoolHost("gate", "hop", 23), "10.0.0.3"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ssh:\n  pool: {}", "config.yaml:2: ssh.pool: unknown key; did you mean `pools`?"),
+        ("ssh: {pools: {lab: {}}}", "has no hosts"),
+        ("ssh: {pools: {lab: {hosts: [-oProxyCommand=x]}}}", "expected [USER@]HOST[:PORT]"),
+        ("ssh: {pools: {lab: {hosts: [a], port: 0}}}", "from 1 to 65535"),
+        ("ssh: {pools: {lab: {hosts: [{host: a, internal_ip: b}]}}}", "an IP address"),
+        ("version: 2", "versions up to 1"),
+    ],
+)
+def test_a_bad_config_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        config(tmp_path, text)
+
+
+def test_the_backend_comes_from_the_environment_the_project_the_config_or_the_home(tmp_path):
+    home, inside = tmp_path / ".skyiac", tmp_path / "project" / "sub"
+    home.mkdir()
+    inside.mkdir(parents=True)
+
+    def backend(**environ):
+        return Workspace.open(inside, {"HOME": str(tmp_path), **environ}).backend
+
+    assert backend() == f"file://{home}/state"
+    config(home, "state: {backend: 'file://~/team'}")
+    (inside.parent / "Pulumi.yaml").write_text("name: not-skyiac\nbackend: {url: 's3://theirs'}")
+    assert backend() == f"file://{tmp_path}/team"
+    (inside.parent / "Pulumi.yaml").write_text("name: skyiac\nbackend: {url: 'file://./state'}")
+    assert backend() == f"file://{inside.parent}/state"
+    assert backend(PULUMI_BACKEND_URL="s3://bucket") == "s3://bucket"
