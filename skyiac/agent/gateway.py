@@ -34,6 +34,10 @@ def _answer(archive: str, request: wire.Message) -> wire.Message:
         from . import receiver
 
         return receiver.sync(request, _receive, lambda reply: _write(wire.pack(reply)))
+    if request["op"] == "last_sync":
+        from . import last_sync
+
+        return {"listing": last_sync.intact_listing(request["target"])}
     if request["op"] == "hardware":
         from . import hardware
 

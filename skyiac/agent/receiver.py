@@ -13,7 +13,7 @@ import os
 import stat
 from typing import Any, Callable
 
-from . import layout, ledger, wire
+from . import last_sync, layout, ledger, wire
 from .mount_points import resolve_target
 
 _NAME_MAX = 255
@@ -33,6 +33,8 @@ def sync(
                 send({"more": True, "wanted": [[index, found] for index, _, found in wanted]})
                 for index, path, found in wanted:
                     tree.receive_file(path, request["entries"][index], found, receive)
+                if len(tree.signatures) == len(request["entries"]):  # else a source vanished meanwhile
+                    last_sync.remember(request["target"], request["digest"], tree.signatures)
             finally:
                 if tree.changed:
                     tree.ledger.save()
@@ -46,6 +48,7 @@ class _Tree:
     def __init__(self, records: ledger.Ledger) -> None:
         self.ledger = records
         self.changed = False
+        self.signatures: dict[str, str] = {}
         self.saved: list[tuple[str, str]] = []
 
     def compare(self, request: wire.Message) -> list[tuple[int, str, str | None]]:
@@ -62,9 +65,13 @@ class _Tree:
             path = f"{root}/{name}" if name else root
             if kind == "folder":
                 self._place_folder(path, mode, follow_link=not name)
+                self.signatures[path] = last_sync.signature(path)
             elif kind == "link":
                 self._place_link(path, detail)
-            elif not self._is_current(path, detail):
+                self.signatures[path] = last_sync.signature(path)
+            elif self._is_current(path, detail):
+                self.signatures[path] = self.ledger.files[path][1]
+            else:
                 wanted.append((index, path, ledger.digest(path)))
         return wanted
 
@@ -163,7 +170,8 @@ class _Tree:
             self.ledger.originals[path] = copy
 
     def _record(self, path: str, source_stamp: str, content: str) -> None:
-        self.ledger.files[path] = [source_stamp, ledger.stamp(os.lstat(path)), content]
+        self.signatures[path] = last_sync.signature(path)
+        self.ledger.files[path] = [source_stamp, self.signatures[path], content]
         self.changed = True
 
 

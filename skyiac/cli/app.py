@@ -1,6 +1,8 @@
 """The `skyiac` command: its subcommands, and the one place where errors become messages."""
 
+import gc
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -9,22 +11,28 @@ import skyiac
 from skyiac.cli import access, clusters, jobs, launch
 from skyiac.cli.invocation import Invocation
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_PANELS = {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run tasks": (launch.up, launch.exec, jobs.queue, jobs.logs, jobs.cancel),
     "Manage clusters": (clusters.status, clusters.stop, clusters.start, clusters.down),
     "Get in": (access.ssh, access.forward, access.env),
 }
-for panel, commands in _PANELS.items():
-    for command in commands:
+
+
+def build_app(first_word: str) -> typer.Typer:
+    """With only the subcommand that is named, if one is: Typer prepares every option of every one it has."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    commands = [(panel, command) for panel, members in _PANELS.items() for command in members]
+    for panel, command in [entry for entry in commands if entry[1].__name__ == first_word] or commands:
         app.command(rich_help_panel=panel)(command)
-app.command("launch", hidden=True)(launch.up)
+    if first_word == "launch":
+        app.command("launch")(launch.up)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -33,7 +41,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
@@ -44,11 +51,16 @@ def _options(
 
 
 def main() -> None:
+    # Collecting garbage among the objects that imports make, and again at exit, only costs time.
+    gc.set_threshold(200_000)
     invocation = Invocation(sys.argv[1:])
     try:
         try:
-            app(invocation.arguments, prog_name="skyiac", obj=invocation)
+            build_app("".join(invocation.arguments[:1]))(
+                invocation.arguments, prog_name="skyiac", obj=invocation
+            )
         finally:
             invocation.finish()
+            gc.freeze()
     except Exception as error:
         sys.exit(invocation.report(error))

@@ -53,21 +53,23 @@ def send_files(session: Session, task: Task, num_nodes: int) -> None:
 
 
 def _send(session: Session, mount: Mount, label: str, num_nodes: int) -> None:
+    from skyiac.remote import sync
     from skyiac.remote.scan import scan
-    from skyiac.remote.sync import Synced, sync
 
     workspace, on_event = session.workspace, session.on_event
+    for rank in range(num_nodes):
+        sync.begin(session.link(rank), mount.target)
     listing = scan(mount.source, workspace.environ, never=workspace.home)
     private = get_cloud(session.cluster.spec.cloud).is_this_machine
     progress = dict.fromkeys(range(num_nodes), (0, 0))
 
-    def send_to(rank: int) -> Synced:
+    def send_to(rank: int) -> sync.Synced:
         def report(done: int, total: int) -> None:
             progress[rank] = done, total
             on_event(Transfer(f"Sending {label}", *map(sum, zip(*progress.values(), strict=True))))
 
         try:
-            return sync(session.link(rank), listing, mount.target, private=private, on_progress=report)
+            return sync.finish(session.link(rank), listing, mount.target, private=private, on_progress=report)
         except AgentError as error:
             message = f"Cannot send {label} to node {rank}: {error}."
             if error.code == "input":

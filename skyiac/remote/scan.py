@@ -1,5 +1,7 @@
 """Listing the files of a folder that are to be sent."""
 
+import functools
+import hashlib
 import os
 import stat
 import subprocess
@@ -8,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skyiac.agent.ledger import stamp
-from skyiac.agent.wire import to_text
+from skyiac.agent.wire import to_bytes, to_text
 from skyiac.core.errors import InputError
 
 Entry = tuple[str, str, int, int, str]  # path, kind, mode, mtime_ns, stamp or link destination
@@ -21,6 +23,11 @@ class Listing:
     root: bytes
     entries: list[Entry] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # sockets, devices and pipes
+
+    @functools.cached_property
+    def digest(self) -> str:
+        text = "\0".join(f"{path}\0{kind}{mode}\0{detail}" for path, kind, mode, _, detail in self.entries)
+        return hashlib.sha256(to_bytes(text)).hexdigest()
 
 
 def scan(source: Path, environ: Mapping[str, str], never: Path) -> Listing:
@@ -63,7 +70,8 @@ class _Walker:
                 rules, git_decides = [rule], True
         if self.rule_file in children and not git_decides and children[self.rule_file].is_file():
             rules = [_pattern_rule(children[self.rule_file].path, prefix), *rules]
-        for name, child in sorted(children.items()):
+        for name in sorted(children):
+            child = children[name]
             path, is_folder = prefix + to_text(name), child.is_dir(follow_symlinks=False)
             if child.path == self.never or (rules and _is_ignored(path + "/" if is_folder else path, rules)):
                 continue

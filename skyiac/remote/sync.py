@@ -19,10 +19,19 @@ class Synced:
     saved: list[tuple[str, str]]  # what was in the way on the node, and where it is now
 
 
-def sync(
+def begin(link: AgentLink, target: str) -> None:
+    """Have the node check its copy while the source is being listed. `finish` must follow."""
+    link.send(wire.request("last_sync", target=target))
+
+
+def finish(
     link: AgentLink, listing: Listing, target: str, *, private: bool, on_progress: Callable[[int, int], None]
 ) -> Synced:
-    link.send(wire.request("sync", target=target, private=private, entries=listing.entries))
+    if link.receive()[0]["listing"] == listing.digest:
+        return Synced(0, [])
+    link.send(
+        wire.request("sync", target=target, private=private, entries=listing.entries, digest=listing.digest)
+    )
     wanted = link.receive()[0]["wanted"]
     sizes = [int(listing.entries[index][4].split()[0]) for index, _ in wanted]
     total, done, files_sent = sum(sizes), 0, 0

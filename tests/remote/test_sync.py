@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skyiac.core.errors import AgentError
+from skyiac.remote import sync
 from skyiac.remote.scan import scan
-from skyiac.remote.sync import sync
 
 _numbers = itertools.count()
 
@@ -26,9 +26,9 @@ class Pair:
     def sync(self):
         listing = scan(self.source, os.environ, never=self.node.workspace.home)
         with self.node.new_session() as session:
-            return sync(
-                session.link(0), listing, f"~/{self.name}", private=False, on_progress=lambda *_: None
-            )
+            link, target = session.link(0), f"~/{self.name}"
+            sync.begin(link, target)
+            return sync.finish(link, listing, target, private=False, on_progress=lambda *_: None)
 
 
 @pytest.fixture
@@ -133,6 +133,27 @@ def test_nothing_is_deleted_and_edits_on_the_node_are_kept(pair):
         "removed here": "v1",
         "removed there": "v1",
     }
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "echo > sub/file",
+        "rm sub/file",
+        "chmod 700 sub/file",
+        "ln -sfn x link",
+        "rmdir empty",
+        "chmod 711 sub",
+    ],
+)
+def test_any_change_on_the_node_alone_is_put_right(pair, damage):
+    write(pair.source, {"sub/file": "1"})
+    (pair.source / "link").symlink_to("sub")
+    (pair.source / "empty").mkdir()
+    pair.sync()
+    subprocess.run(["sh", "-c", damage], cwd=pair.target, check=True)
+    pair.sync()
+    assert tree(pair.source).items() <= tree(pair.target).items()
 
 
 def test_a_link_on_the_node_is_not_written_through(pair, tmp_path_factory):

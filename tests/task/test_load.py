@@ -59,7 +59,8 @@ def test_resources(read, written, expected):
 def test_flags_win_over_files_and_files_over_the_task(read, workspace):
     (workspace.cwd / "vars").write_bytes(b"# note\r\nexport B='two words'\r\nC=file\r\nD=\xff$A\r\n")
     task = read(
-        "num_nodes: 3\nenvs: {A: task, B: , C: task}\nresources: {cloud: aws, region: r, gpus: T4, image_id: x}",
+        "num_nodes: 3\nenvs: {A: task, B: , C: task}\nresources: "
+        "{cloud: aws, region: r, gpus: T4, image_id: x}",
         num_nodes="2",
         resources={"infra": "local", "accelerators": "none", "image_id": "none"},
         env_files=("vars",),

@@ -1,0 +1,36 @@
+"""What a target looked like after its last sync, so that an unchanged tree is not even listed again.
+
+It is only a short cut: without it, a sync compares every entry with the ledger.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+
+from . import layout, ledger, wire
+
+
+def signature(path: str) -> str:
+    """A folder's times change with whatever a job writes in it, so only its mode counts."""
+    status = os.lstat(path)
+    return str(status.st_mode) if stat.S_ISDIR(status.st_mode) else ledger.stamp(status)
+
+
+def remember(target: str, listing_digest: str, signatures: dict[str, str]) -> None:
+    layout.write_json(_path(target), {"listing": listing_digest, "signatures": signatures})
+
+
+def intact_listing(target: str) -> str | None:
+    """The digest of the listing that was last synced, if nothing in it has changed here since."""
+    try:
+        last = layout.read_json(_path(target))
+        intact = last and all(signature(path) == known for path, known in last["signatures"].items())
+    except (OSError, ValueError):
+        return None
+    return last["listing"] if intact else None
+
+
+def _path(target: str) -> str:
+    return f"last-sync-v1-{hashlib.sha256(wire.to_bytes(target)).hexdigest()[:16]}.json"
