@@ -10,6 +10,7 @@ from tests.rig import hosts as rig_hosts
 from tests.rig.nodes import Nodes
 from tests.rig.user import User, shared_engine
 
+pytest.register_assert_rewrite("tests.rig.places")
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -47,6 +47,7 @@ class _Daemon:
         self.peer_address: wire.Message = {}
         self.client_ops: _Handlers = {
             "ping": self.ping,
+            "cluster_size": self.cluster_size,
             "join": self.join,
             "submit": self.submit,
             "jobs": self.jobs,
@@ -84,6 +85,12 @@ class _Daemon:
 
     async def ping(self, request: wire.Message, stream: Stream) -> wire.Message:
         return {}
+
+    async def cluster_size(self, request: wire.Message, stream: Stream) -> wire.Message:
+        """The size that the last `up` found in the state, which tells a client that its cache is old."""
+        if request["set"]:
+            self.store.set_fact("cluster_size", str(request["set"]))
+        return {"size": int(self.store.fact("cluster_size") or 0)}
 
     async def join(self, request: wire.Message, stream: Stream) -> wire.Message:
         """Take the cluster's certificate. A worker also listens for rank 0, and says where."""
@@ -137,8 +144,7 @@ class _Daemon:
         return step.result()
 
     async def end_job(self, request: wire.Message, stream: Stream) -> wire.Message:
-        await steps.end(request["job"])
-        return {}
+        return {"survivors": await steps.end(request["job"])}
 
 
 async def _send_logs_until(

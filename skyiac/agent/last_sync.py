@@ -18,16 +18,24 @@ def signature(path: str) -> str:
     return str(status.st_mode) if stat.S_ISDIR(status.st_mode) else ledger.stamp(status)
 
 
-def remember(target: str, listing_digest: str, signatures: dict[str, str]) -> None:
-    layout.write_json(_path(target), {"listing": listing_digest, "signatures": signatures})
+def remember(target: str, listing_digest: str, place: str, signatures: dict[str, str]) -> None:
+    last = {
+        "listing": listing_digest,
+        "place": place,
+        "real": os.path.realpath(place),
+        "signatures": signatures,
+    }
+    layout.write_json(_path(target), last)
 
 
 def intact_listing(target: str) -> str | None:
     """The digest of the listing that was last synced, if nothing in it has changed here since."""
+    last = layout.read_json(_path(target))
+    if not last or os.path.realpath(last["place"]) != last["real"]:
+        return None
     try:
-        last = layout.read_json(_path(target))
-        intact = last and all(signature(path) == known for path, known in last["signatures"].items())
-    except (OSError, ValueError):
+        intact = all(signature(path) == known for path, known in last["signatures"].items())
+    except OSError:
         return None
     return last["listing"] if intact else None
 

@@ -56,10 +56,11 @@ def write_json(path: str, value: Any) -> None:
 
 
 def read_json(path: str, missing: Any = None) -> Any:
+    """A file that a power cut left empty counts as missing."""
     try:
         with open(path, "rb") as file:
             return json.load(file)
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         return missing
 
 

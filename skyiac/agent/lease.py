@@ -69,9 +69,9 @@ class _Lease:
         power.end_processes(self.node_id)
         ours = self._home_holder()[0] == self.cluster_id
         before = layout.read_json(self.before_path, {}) if ours else {}
-        Ledger(self.folder).take_back()
         # Ranks that share this home leave in turn, and the last one tidies up.
         with self._home_lock():
+            Ledger(self.folder).take_back()
             last = glob.glob(os.path.join(glob.escape(self.nodes), f"{self.cluster_id}-*")) in (
                 [],
                 [self.folder],

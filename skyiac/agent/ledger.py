@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import stat
 from typing import Any
 
 from . import layout, wire
+from .sudo import as_root
 
 _FORMAT = 1
+_NAME_MAX = 255
 
 
 class Ledger:
@@ -29,6 +32,10 @@ class Ledger:
         fields = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         layout.write_json(self._path, {"version": _FORMAT, **fields})
 
+    def was_adopted(self, path: str) -> bool:
+        """Whether the file was here, with the content that was wanted, before the first sync."""
+        return self.originals.get(path, "") is None
+
     def is_ours(self, path: str) -> bool:
         """Whether the file or link still holds what sync put there."""
         if path not in self.files or not os.path.lexists(path):
@@ -38,17 +45,39 @@ class Ledger:
 
     def take_back(self) -> None:
         """Remove what sync put here and nobody changed, and put back what it moved aside."""
-        for path in self.files:
-            if self.originals.get(path, "") is not None and self.is_ours(path):
-                os.unlink(path)
-        for folder in reversed(self.folders):
+        folders = [path for path in self.folders if os.path.isdir(path) and os.path.realpath(path) == path]
+        for folder in folders:
+            with contextlib.suppress(PermissionError):
+                os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
+        for path in filter(_is_where_it_was, self.files):
+            if not self.was_adopted(path) and self.is_ours(path):
+                with contextlib.suppress(FileNotFoundError, PermissionError):  # a job has made it root's
+                    os.unlink(path)
+        for folder in reversed(folders):
             with contextlib.suppress(OSError):  # a job left files in it
                 os.rmdir(folder)
         for path, copy in self.originals.items():
-            if copy and os.path.lexists(copy) and not os.path.lexists(path):
+            if copy and os.path.lexists(copy) and _is_where_it_was(path):
+                if os.path.lexists(path):
+                    move_aside(path)
                 os.rename(copy, path)
         for path in reversed(self.made_as_root):
-            as_root("rm" if os.path.islink(path) else "rmdir", "--", path)
+            is_our_link = os.path.islink(path) and f"/{layout.NODES_FOLDER}/" in os.readlink(path)
+            as_root("rm" if is_our_link else "rmdir", "--", path)
+
+
+def _is_where_it_was(path: str) -> bool:
+    """Paths are recorded without links. One that now has a link in it leads to someone else's file."""
+    return os.path.realpath(os.path.dirname(path)) == os.path.dirname(path)
+
+
+def move_aside(path: str) -> str:
+    folder, name = os.path.split(path)
+    stem = os.fsdecode(os.fsencode(name)[: _NAME_MAX - 24])
+    names = (os.path.join(folder, f"{stem}.skyiac-saved-{number}") for number in itertools.count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    os.rename(path, copy)
+    return copy
 
 
 def stamp(status: os.stat_result) -> str:
@@ -77,13 +106,3 @@ def digest(path: str) -> str | None:
 
 def link_digest(destination: str) -> str:
     return f"-> {destination}"
-
-
-def as_root(*command: str) -> bool:
-    import subprocess
-
-    try:
-        done = subprocess.run(["sudo", "-n", *command], stdin=subprocess.DEVNULL, capture_output=True)
-    except FileNotFoundError:
-        return False
-    return done.returncode == 0

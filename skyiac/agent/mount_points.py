@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from . import layout, ledger, wire
+from .sudo import as_root
 
 PRIVATE_MOUNTS = "private-mounts.json"
 
@@ -34,19 +35,20 @@ def resolve_target(target: str, is_folder: bool, private: bool, records: ledger.
         holder = os.path.dirname(holder)
     if os.path.lexists(target) or os.access(holder, os.W_OK):
         return target
-    _link_as_root(target, [folder for folder in reversed(missing) if folder != target], records)
+    if missing:
+        owner = ["-o", str(os.getuid()), "-g", str(os.getgid())]
+        _make_as_root(target, missing[::-1], ["install", "-d", *owner, "--", missing[0]], records)
+        return target
+    # A file in a folder of root's cannot be replaced in one step, so it is a link to one that can.
+    _make_as_root(target, [target], ["ln", "-sT", "--", backing_path(target), target], records)
     return backing_path(target)
 
 
-def _link_as_root(target: str, missing_parents: list[str], records: ledger.Ledger) -> None:
-    records.made_as_root += [*missing_parents, target]
+def _make_as_root(target: str, made: list[str], command: list[str], records: ledger.Ledger) -> None:
+    records.made_as_root += made
     records.save()
-    parent = os.path.dirname(target)
-    linked = ledger.as_root("mkdir", "-p", "--", parent) and ledger.as_root(
-        "ln", "-sT", "--", backing_path(target), target
-    )
-    if not linked:
-        del records.made_as_root[-1]
+    if not as_root(*command):
+        del records.made_as_root[-len(made) :]
         records.save()
         raise wire.Refusal(
             "input", f"the login user cannot write {target}, and has no sudo without a password"

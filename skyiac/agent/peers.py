@@ -69,26 +69,29 @@ async def run(
             await asyncio.sleep(0.5)
 
 
-async def end(peer: wire.Message, job_key: str) -> None:
-    """End a job on another node. One that cannot be reached is told when it can."""
+async def end(peer: wire.Message, job_key: str) -> list[int] | None:
+    """Like `steps.end`, on another node. None if it cannot be reached, and then it is told when it can."""
     key = (peer["address"], peer["port"], job_key)
-    if key not in _reminders and not await _try_to_end(peer, job_key):
+    if key in _reminders and not _reminders[key].done():
+        return None
+    survivors = await _try_to_end(peer, job_key)
+    if survivors is None:
         _reminders[key] = asyncio.ensure_future(_end_when_reachable(peer, job_key))
+    return survivors
 
 
 async def _end_when_reachable(peer: wire.Message, job_key: str) -> None:
     pause = 1.0
-    while not await _try_to_end(peer, job_key):
+    while await _try_to_end(peer, job_key) is None:
         await asyncio.sleep(pause)
         pause = min(pause * 2, LOST_AFTER_SECONDS)
 
 
-async def _try_to_end(peer: wire.Message, job_key: str) -> bool:
+async def _try_to_end(peer: wire.Message, job_key: str) -> list[int] | None:
     try:
-        await _ask(peer, wire.request("end_job", job=job_key))
+        return list((await _ask(peer, wire.request("end_job", job=job_key)))["survivors"])
     except (*_BROKEN, wire.Refusal):
-        return False
-    return True
+        return None
 
 
 async def _ask(

@@ -8,6 +8,7 @@ import stat
 import time
 
 from . import layout, processes, wire
+from .sudo import as_root
 
 
 def halt(folder: str) -> None:
@@ -42,8 +43,12 @@ def remove_tree(folder: str) -> None:
         _refuse_mounts_under(os.path.realpath(folder))
         shutil.rmtree(folder, ignore_errors=True)
         if os.path.exists(folder):
-            _make_writable(folder)
-            shutil.rmtree(folder)
+            try:
+                _make_writable(folder)
+                shutil.rmtree(folder)
+            except PermissionError:  # a job wrote there as root
+                if not as_root("rm", "-rf", "--one-file-system", "--", folder):
+                    raise
 
 
 def _refuse_mounts_under(folder: str) -> None:

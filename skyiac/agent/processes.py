@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import signal
 import time
-from typing import Callable, Iterable
+from typing import Callable, Collection, Iterable
+
+from .sudo import as_root
 
 TERM_GRACE_SECONDS = 5.0
 _KILL_SECONDS = 30.0  # a process that holds a GPU can take this long to die
@@ -37,10 +38,18 @@ def marked(variable: str, value: str) -> set[int]:
     return roots | descendants(roots)
 
 
-def send(pids: Iterable[int], signal_number: int) -> None:
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal_number)
+def send(pids: Collection[int], *signal_numbers: int) -> None:
+    for number in signal_numbers:
+        forbidden = []
+        for pid in pids:
+            try:
+                os.kill(pid, number)
+            except ProcessLookupError:
+                continue
+            except PermissionError:  # a job started it with sudo
+                forbidden.append(str(pid))
+        if forbidden:
+            as_root("sh", "-c", 'kill "$@"', "kill", f"-{int(number)}", *forbidden)
 
 
 def end(
@@ -49,11 +58,12 @@ def end(
     """Send TERM, wait up to `grace` seconds, then send KILL. Returns the processes that are still there."""
     kill_at = time.monotonic() + grace
     pids = find()
-    send(pids, signal.SIGTERM)
-    send(pids, signal.SIGCONT)
+    send(pids, signal.SIGTERM, signal.SIGCONT)
+    killed: set[int] = set()
     while pids and time.monotonic() < kill_at + _KILL_SECONDS:
         if time.monotonic() >= kill_at:
-            send(pids, signal.SIGKILL)
+            send(pids - killed, signal.SIGKILL)
+            killed |= pids
         pause(0.02)
         # A process whose parent has just died may no longer be found, so keep those already seen.
         pids = find() | (pids & _living().keys())

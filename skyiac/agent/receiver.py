@@ -8,15 +8,12 @@ then sends frames: `same`, `gone`, or chunks up to the `last`.
 from __future__ import annotations
 
 import fcntl
-import itertools
 import os
 import stat
 from typing import Any, Callable
 
 from . import last_sync, layout, ledger, wire
 from .mount_points import resolve_target
-
-_NAME_MAX = 255
 
 
 def sync(
@@ -34,7 +31,7 @@ def sync(
                 for index, path, found in wanted:
                     tree.receive_file(path, request["entries"][index], found, receive)
                 if len(tree.signatures) == len(request["entries"]):  # else a source vanished meanwhile
-                    last_sync.remember(request["target"], request["digest"], tree.signatures)
+                    last_sync.remember(request["target"], request["digest"], tree.place, tree.signatures)
             finally:
                 if tree.changed:
                     tree.ledger.save()
@@ -48,23 +45,26 @@ class _Tree:
     def __init__(self, records: ledger.Ledger) -> None:
         self.ledger = records
         self.changed = False
+        self.place = ""
         self.signatures: dict[str, str] = {}
         self.saved: list[tuple[str, str]] = []
 
     def compare(self, request: wire.Message) -> list[tuple[int, str, str | None]]:
         """Make the folders and links, and list the files that may differ."""
         is_folder = request["entries"][0][1] == "folder"
-        root = resolve_target(request["target"], is_folder, request["private"], self.ledger)
+        self.place = resolve_target(request["target"], is_folder, request["private"], self.ledger)
+        root = _without_links(self.place, is_folder)
         if not is_folder and os.path.isdir(root):
             raise wire.Refusal(
                 "input", f"{request['target']} is a folder on the node, and its source is a file"
             )
+        paths = [f"{root}/{entry[0]}" if entry[0] else root for entry in request["entries"]]
+        _refuse_lockout(paths, request["entries"])
         self._make_parents(os.path.dirname(root))
         wanted = []
-        for index, (name, kind, mode, _, detail) in enumerate(request["entries"]):
-            path = f"{root}/{name}" if name else root
+        for index, (path, (_, kind, mode, _, detail)) in enumerate(zip(paths, request["entries"])):
             if kind == "folder":
-                self._place_folder(path, mode, follow_link=not name)
+                self._place_folder(path, mode)
                 self.signatures[path] = last_sync.signature(path)
             elif kind == "link":
                 self._place_link(path, detail)
@@ -88,7 +88,7 @@ class _Tree:
             return
         if frame.get("same"):
             self._adopt(path)
-            if path not in self.ledger.originals or self.ledger.originals[path]:
+            if not self.ledger.was_adopted(path):
                 _set_metadata(path, mode, mtime_ns)
             self._record(path, source_stamp, str(found))
             return
@@ -128,8 +128,8 @@ class _Tree:
         self.ledger.folders.append(path)
         self.changed = True
 
-    def _place_folder(self, path: str, mode: int, follow_link: bool) -> None:
-        if not os.path.isdir(path) or (os.path.islink(path) and not follow_link):
+    def _place_folder(self, path: str, mode: int) -> None:
+        if not os.path.isdir(path) or os.path.islink(path):
             self._clear(path)
             layout.remove_file(path)
             self.ledger.files.pop(path, None)
@@ -157,13 +157,13 @@ class _Tree:
 
     def _clear(self, path: str) -> None:
         """Move aside whatever is at a path that is about to be written, unless sync put it there."""
-        if not os.path.lexists(path) or path.endswith("/.git/index"):  # `git status` rewrites the index
+        if not os.path.lexists(path):
             return
-        adopted = self.ledger.originals.get(path, "") is None
-        if self.ledger.is_ours(path) and not adopted:
+        adopted = self.ledger.was_adopted(path)
+        is_cache = path.endswith("/.git/index") and path in self.ledger.files  # `git status` rewrites it
+        if not adopted and (is_cache or self.ledger.is_ours(path)):
             return
-        copy = _free_name_beside(path)
-        os.rename(path, copy)
+        copy = ledger.move_aside(path)
         self.saved.append((path, copy))
         self.changed = True
         if adopted or (path not in self.ledger.files and path not in self.ledger.folders):
@@ -180,8 +180,22 @@ def _set_metadata(path: str, mode: int, mtime_ns: int) -> None:
     os.utime(path, ns=(mtime_ns, mtime_ns))
 
 
-def _free_name_beside(path: str) -> str:
+def _without_links(path: str, is_folder: bool) -> str:
+    """A link at a folder's own place is followed. A link at a file's place is what the file replaces."""
     folder, name = os.path.split(path)
-    stem = os.fsdecode(os.fsencode(name)[: _NAME_MAX - 24])
-    names = (os.path.join(folder, f"{stem}.skyiac-saved-{number}") for number in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
+    return os.path.realpath(path) if is_folder else os.path.join(os.path.realpath(folder), name)
+
+
+def _refuse_lockout(paths: list[str], entries: list[list[Any]]) -> None:
+    home = os.path.realpath(os.environ["HOME"])
+    keys = os.path.join(home, ".ssh", "authorized_keys")
+    vital = {
+        keys,
+        os.path.realpath(keys),
+        _without_links(keys, False),
+        os.path.join(home, layout.NODES_FOLDER),
+    }
+    for path, entry in zip(paths, entries):
+        replaces_ssh_folder = path == os.path.dirname(keys) and (entry[1] != "folder" or os.path.islink(path))
+        if path in vital or replaces_ssh_folder:
+            raise wire.Refusal("input", f"replacing {path} would lock skyiac out of the node")

@@ -49,7 +49,7 @@ class Scheduler:
         return job
 
     async def cancel(self, jobs: list[Job]) -> None:
-        """Returns when none of their processes is left."""
+        """Returns when their processes have been ended. A job's note names any that could not be."""
         for job in jobs:
             self.store.decide(job, "CANCELLED", None, None)
             if job.id == self._active:
@@ -82,7 +82,7 @@ class Scheduler:
         note = f"{background} of its processes still run in the background" if background else None
         self.store.decide(job, "SUCCEEDED", 0, note)
         if self._verdict(job) != "SUCCEEDED":
-            await self._end_ranks(job)
+            self.store.add_to_note(job, await self._end_ranks(job))
         self._finish(job)
         self._active = None
 
@@ -114,9 +114,16 @@ class Scheduler:
             self._decided.set()
         return result
 
-    async def _end_ranks(self, job: Job) -> None:
+    async def _end_ranks(self, job: Job) -> str | None:
+        """Says what could not be ended, if anything."""
         workers = self.store.plan(job).get("peers", [])
-        await asyncio.gather(steps.end(job.key), *(peers.end(peer, job.key) for peer in workers))
+        ranks = await asyncio.gather(steps.end(job.key), *(peers.end(peer, job.key) for peer in workers))
+        trouble = [
+            f"rank {rank} could not be reached" if left is None else f"rank {rank} still has pids {left}"
+            for rank, left in enumerate(ranks)
+            if left != []
+        ]
+        return f"not all processes were ended: {', '.join(trouble)}" if trouble else None
 
     def _verdict(self, job: Job) -> str | None:
         return self.store.get(job.id).verdict

@@ -58,7 +58,8 @@ shopt -s expand_aliases
 
 def prepare(folder: str, script: str, variables: Mapping[str, str], workdir: str) -> list[str]:
     """Write a script and its variables into `folder`, and return the command that runs it."""
-    exports = "\n".join(f"export {name}={quote(value)}" for name, value in variables.items())
+    # `unset` takes away what bash attaches to names such as RANDOM and GROUPS.
+    exports = "\n".join(f"unset -v {name}; export {name}={quote(value)}" for name, value in variables.items())
     prelude = _PRELUDE.format(workdir=quote(workdir), exports=exports)
     layout.write_file(os.path.join(folder, "prelude.sh"), prelude.encode("ascii"))
     layout.write_file(os.path.join(folder, "script.sh"), wire.to_bytes(script))

@@ -33,13 +33,14 @@ async def run(job_key: str, phase: str, rank: int, script: str, variables: dict[
     return result or _failure("lost its supervisor")
 
 
-async def end(job_key: str) -> None:
-    """End every process of a job on this node, and keep its later steps from starting."""
+async def end(job_key: str) -> list[int]:
+    """End a job's processes on this node, and keep its later steps from starting. Returns the survivors."""
     with contextlib.suppress(OSError):  # a full disk must not keep a job from being ended
         os.makedirs(layout.job_folder(job_key), exist_ok=True)
         layout.write_file(_tombstone(job_key), b"")
     folders = (os.path.join(layout.job_folder(job_key), phase) for phase in PHASES)
-    await asyncio.gather(*(_end_step(folder) for folder in folders if os.path.exists(folder)))
+    ended = await asyncio.gather(*(_end_step(folder) for folder in folders if os.path.exists(folder)))
+    return [pid for survivors in ended for pid in survivors]
 
 
 def forget_variables(job_key: str) -> None:
@@ -47,7 +48,7 @@ def forget_variables(job_key: str) -> None:
         shell.forget_variables(os.path.join(layout.job_folder(job_key), phase))
 
 
-async def _end_step(folder: str) -> None:
+async def _end_step(folder: str) -> list[int]:
     with _unless_supervisor_is_gone():
         reader, writer = await asyncio.open_unix_connection(supervisor.socket_path(folder))
         with contextlib.closing(writer):
@@ -56,6 +57,7 @@ async def _end_step(folder: str) -> None:
     # Nothing is left now, unless the supervisor was killed.
     processes.send(processes.marked(layout.STEP_MARKER, os.path.abspath(folder)), signal.SIGKILL)
     shell.forget_variables(folder)
+    return list(layout.read_json(supervisor.survivors_path(folder), []))
 
 
 @contextlib.contextmanager

@@ -114,6 +114,11 @@ class Store:
             text = wire.to_bytes(note) if note else None
             self._update(job, "verdict = ?, exit_code = ?, note = ?", verdict, exit_code, text)
 
+    def add_to_note(self, job: Job, text: str | None) -> None:
+        if text:
+            parts = filter(None, (self.get(job.id).note, wire.to_bytes(text)))
+            self._update(job, "note = ?", b"; ".join(parts))
+
     def finish(self, job: Job, ended_at: float | None = None) -> None:
         self._update(job, "status = verdict, ended_at = ?", ended_at or time.time())
         peers = self.plan(job).get("peers")

@@ -34,6 +34,11 @@ def result_path(folder: str) -> str:
     return os.path.join(folder, "exit.json")
 
 
+def survivors_path(folder: str) -> str:
+    """Lists the processes that even SIGKILL did not end."""
+    return os.path.join(folder, "survivors.json")
+
+
 def spawn(folder: str, log_path: str, script: str, variables: dict[str, str]) -> None:
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(socket_path(folder))
@@ -74,6 +79,7 @@ class _Supervisor:
         self.problem: str | None = None
         self.told_to_end = False
         self.has_children = True
+        self.has_survivors = False
         self.signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -98,9 +104,14 @@ class _Supervisor:
             self._end_tree()
         self._publish()
         # What a successful script left in the background stays under this process until it is ended.
-        while self.has_children and not self.told_to_end:
-            self._wait(None)
-        self._end_tree()
+        while self.has_children:
+            if self.has_survivors:  # stay, so that they can be found, but keep nobody waiting for them
+                self.told_to_end = False
+                while self.watchers:
+                    self.watchers.pop().close()
+            while self.has_children and not self.told_to_end:
+                self._wait(None)
+            self._end_tree()
 
     def _start(self, log_path: str, script: str, variables: dict[str, str]) -> None:
         libc.call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans stay in this tree
@@ -181,9 +192,14 @@ class _Supervisor:
 
     def _end_tree(self) -> None:
         self._reap()
-        if self.has_children:
-            processes.end(self._tree, processes.TERM_GRACE_SECONDS, pause=self._wait)
-            self._reap()
+        left = (
+            processes.end(self._tree, processes.TERM_GRACE_SECONDS, self._wait) if self.has_children else ()
+        )
+        self._reap()
+        self.has_survivors = bool(left)
+        layout.remove_file(survivors_path(self.folder))
+        if left:
+            layout.write_json(survivors_path(self.folder), sorted(left))
 
     def _tree(self) -> set[int]:
         return processes.descendants([os.getpid()])

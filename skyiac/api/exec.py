@@ -13,7 +13,9 @@ def exec(
     workspace: Workspace, name: str, task: Task, *, follow: bool = True, on_event: OnEvent = ignore
 ) -> Job | None:
     """Sync the workdir and run the task's `run` on a cluster that is up. None if it has no `run`."""
-    with open_session(workspace, check_cluster_name(name), on_event, task.num_nodes or 1) as session:
+    with open_session(
+        workspace, check_cluster_name(name), on_event, for_job_on=task.num_nodes or 1
+    ) as session:
         spec = session.cluster.spec
         warnings = [*task.warnings, *get_cloud(spec.cloud).review(task.resources)]
         if not placement.is_in_place(task, spec):

@@ -11,7 +11,7 @@ import typer
 from skyiac.cli import options
 from skyiac.cli.invocation import JOB_CANCELLED, JOB_FAILED, JOB_UNFINISHED, Invocation
 from skyiac.cli.tables import duration, print_json, print_table
-from skyiac.core.errors import InputError
+from skyiac.core.errors import InputError, SkyiacError
 
 if TYPE_CHECKING:
     from skyiac.core.model import Job
@@ -99,10 +99,16 @@ def cancel(
     )
     terminal.settle()
     for job in jobs:
-        cancelled = job.status == "CANCELLED"
-        terminal.say(
-            f"Job {job.id} is cancelled." if cancelled else f"Job {job.id} had already ended: {job.status}."
-        )
+        if job.status != "CANCELLED":
+            terminal.say(f"Job {job.id} had already ended: {job.status}.")
+        elif not job.note:
+            terminal.say(f"Job {job.id} is cancelled.")
+    if trouble := [
+        f"Job {job.id} is cancelled, but {job.note}."
+        for job in jobs
+        if job.status == "CANCELLED" and job.note
+    ]:
+        raise SkyiacError("\n".join(trouble), f"Look with `skyiac ssh {name}`.")
     if not jobs:
         terminal.say(f"{name} has no unfinished jobs.")
 

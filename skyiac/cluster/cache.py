@@ -15,6 +15,7 @@ from skyiac.remote.openssh_config import SshFiles, render
 
 _FORMAT = 1
 _ENTRY = "cluster.json"
+_READER_SECONDS = 0.5  # a command that only reads holds the lock for a moment, to write the cache
 
 
 class Cache:
@@ -34,7 +35,7 @@ class Cache:
         """Held by a command that changes the cluster. The engine's own lock covers other homes."""
         with contextlib.ExitStack() as held:
             try:
-                held.enter_context(locked(self._root / f".{name}.lock", wait=False))
+                held.enter_context(locked(self._root / f".{name}.lock", wait_seconds=_READER_SECONDS))
             except LockHeldError as holder:
                 raise BusyError(name, f"skyiac, pid {holder.pid or 'unknown'}") from None
             yield
@@ -87,7 +88,7 @@ class Cache:
 
     def _gather_ssh_configs(self) -> None:
         """One file for the user to include. Where backends share a name, the one in use wins."""
-        with locked(self._shared_ssh_config.with_suffix(".lock"), wait=True):
+        with locked(self._shared_ssh_config.with_suffix(".lock")):
             parts = ["# Written by skyiac, which replaces it whenever a cluster changes.\n"]
             everywhere = self._root.parent.glob(str(SshFiles.in_folder(Path("*/*")).config))
             for path in sorted(everywhere, key=lambda path: (path.parent.parent != self._root, path)):

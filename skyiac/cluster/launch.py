@@ -34,7 +34,10 @@ class Launcher:
             with contextlib.suppress(NodeError, InputError):  # the cache may be out of date
                 if self._spec(cached) == cached.spec:
                     self._review(cached.spec)
-                    return self._session(cached)
+                    session = Session(self.workspace, cached, self.on_event).connect(len(cached.nodes))
+                    if session.link(0).call("cluster_size", set=None)["size"] == len(cached.nodes):
+                        return session
+                    session.close()
         return self._through_engine()
 
     def _through_engine(self) -> Session | None:
@@ -73,7 +76,7 @@ class Launcher:
         spec = self._spec(current)
         self._review(spec)
         if current and not self.replace and not self.dryrun:
-            placement.require_consent_to_loss(self.name, current.spec, spec)
+            placement.require_consent_to_loss(current, spec)
         if (
             not current
             or placement.must_be_rebuilt(current.spec, spec)
@@ -89,4 +92,6 @@ class Launcher:
                 self.on_event(Notice(warning, is_warning=True))
 
     def _session(self, cluster: Cluster) -> Session:
-        return Session(self.workspace, cluster, self.on_event).connect(len(cluster.nodes))
+        session = Session(self.workspace, cluster, self.on_event).connect(len(cluster.nodes))
+        session.link(0).call("cluster_size", set=len(cluster.nodes))
+        return session

@@ -5,7 +5,7 @@ from dataclasses import replace
 from skyiac.clouds import CLOUDS, get_cloud
 from skyiac.core.errors import DeclinedError, InputError
 from skyiac.core.events import Confirm
-from skyiac.core.model import ClusterSpec
+from skyiac.core.model import Cluster, ClusterSpec
 from skyiac.core.text import plural
 from skyiac.core.workspace import Workspace
 from skyiac.task.model import Task
@@ -43,10 +43,11 @@ def must_be_rebuilt(current: ClusterSpec, desired: ClusterSpec) -> bool:
     return current.infra != desired.infra
 
 
-def require_consent_to_loss(name: str, current: ClusterSpec, desired: ClusterSpec) -> None:
+def require_consent_to_loss(cluster: Cluster, desired: ClusterSpec) -> None:
+    name, current = cluster.name, cluster.spec
     if must_be_rebuilt(current, desired):
         loss = f"Moving {name} from {current.infra} to {desired.infra} takes it down"
-    elif desired.num_nodes < current.num_nodes:
+    elif any(node.rank >= desired.num_nodes for node in cluster.nodes):
         loss = f"Shrinking {name} from {current.num_nodes} nodes to {desired.num_nodes} removes the last ones"
     else:
         return

@@ -1,7 +1,7 @@
 """Stopping and starting a cluster. Neither ever creates or replaces a node."""
 
 from skyiac.cluster.records import changing, read_cluster, updating
-from skyiac.core.errors import BusyError, DeclinedError, SkyiacError
+from skyiac.core.errors import DeclinedError, SkyiacError
 from skyiac.core.events import Confirm, OnEvent, Working
 from skyiac.core.model import Cluster, Power
 from skyiac.core.workspace import Workspace
@@ -18,9 +18,10 @@ def set_power(
         if confirm and not confirm(_QUESTIONS[power].format(name)):
             raise DeclinedError
         on_event(Working(f"{_DOING[power]} {name}"))
-        with updating(workspace, stack, cluster):
-            stack.refresh()  # a node may have been restarted or deleted behind the state's back
-            cluster = read_cluster(workspace, stack) or cluster
+        if power == "running":
+            with updating(workspace, stack, cluster):
+                stack.refresh()  # a node may have been restarted or deleted behind the state's back
+                cluster = read_cluster(workspace, stack) or cluster
         if len(cluster.nodes) != cluster.spec.num_nodes:
             raise SkyiacError(
                 f"{name} has {len(cluster.nodes)} of its {cluster.spec.num_nodes} nodes.",
@@ -28,8 +29,8 @@ def set_power(
                 f"and `skyiac down {name}` removes the rest.",
             )
         with updating(workspace, stack, cluster):
-            stack.update(cluster.spec, {"clusterId": cluster.id, "power": power})
+            stack.update(cluster.spec, {"clusterId": cluster.id, "power": power}, keep_going=True)
             changed = read_cluster(workspace, stack)
         if changed is None or changed.status != _STATUS[power]:
-            raise BusyError(name, "it changed again right after this update")
+            raise SkyiacError(f"Not every node of {name} is {power}.", "Run `skyiac status --refresh`.")
         return changed

@@ -60,7 +60,7 @@ class Provisioner:
             teardown.destroy(self.workspace, self.stack, current, self.on_event)
             current = None
         self.on_event(Working(f"{'Updating' if current else 'Creating'} {name}: {placement.describe(spec)}"))
-        return self._update(current, spec) if current else self._create(spec)
+        return self._change(current, spec) if current else self._create(spec)
 
     def _create(self, spec: ClusterSpec) -> Cluster:
         owner = f"{self.workspace.user}@{socket.gethostname()}"
@@ -69,6 +69,16 @@ class Provisioner:
             return self._update(planned, spec)
         except EngineError as error:
             self._undo(planned, error)
+            raise
+
+    def _change(self, current: Cluster, spec: ClusterSpec) -> Cluster:
+        try:
+            return self._update(current, spec)
+        except EngineError:
+            if current.status == "UP" and spec.num_nodes > current.spec.num_nodes:
+                self.on_event(Notice(f"{current.name} could not be grown. Taking it back to its size."))
+                with contextlib.suppress(SkyiacError):  # it is then INIT, and the first error says more
+                    self._update(current, current.spec)
             raise
 
     def _update(self, cluster: Cluster, spec: ClusterSpec) -> Cluster:

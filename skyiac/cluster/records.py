@@ -13,12 +13,8 @@ from skyiac.engine.stack import Stack, has_backend, open_stack
 
 def read_cluster(workspace: Workspace, stack: Stack) -> Cluster | None:
     """Read the state into the cache. The caller holds the cluster's lock."""
-    cache = Cache(workspace)
     cluster = _from_state(workspace, stack)
-    if cluster:
-        cache.put(cluster)
-    else:
-        cache.forget(stack.name)
+    _keep(Cache(workspace), stack.name, cluster)
     return cluster
 
 
@@ -27,23 +23,45 @@ def look_up(workspace: Workspace, name: str, on_event: OnEvent, *, refresh: bool
     cache = Cache(workspace)
     if not has_backend(workspace) and not cache.get(name):
         return None
-    with contextlib.ExitStack() as held:
-        stack = held.enter_context(open_stack(workspace, name, on_event))
+    with open_stack(workspace, name, on_event) as stack:
+        if refresh:
+            try:
+                with cache.lock(name):
+                    return _refresh(workspace, stack, on_event)
+            except BusyError as busy:
+                on_event(Notice(f"{busy.message} Its nodes were not checked.", is_warning=True))
+        # Read without the lock, or every `logs` that is reconnecting would have `down` refused.
+        cached = cache.get(name)
+        cluster = _from_state(workspace, stack)
         try:
-            held.enter_context(cache.lock(name))
+            with cache.lock(name):
+                if cache.get(name) == cached:
+                    _keep(cache, name, cluster)
+                    return cluster
         except BusyError:
-            # The holder keeps the cache, and may not have written its record yet.
-            return _from_state(workspace, stack) or cache.get(name)
-        before = read_cluster(workspace, stack)
-        if not before or not refresh:
-            return before
-        stack.refresh()
-        after = read_cluster(workspace, stack)
-        lost = {node.rank for node in before.nodes} - {node.rank for node in (after or before).nodes}
-        for rank in sorted(lost):
-            text = f"Node {rank} of {name} is gone. `skyiac up` makes a new one; `skyiac down` clears up."
-            on_event(Notice(text, is_warning=True))
-        return after
+            return cluster or cached  # the holder keeps the cache, and may not have written its record yet
+        return cache.get(name)
+
+
+def _refresh(workspace: Workspace, stack: Stack, on_event: OnEvent) -> Cluster | None:
+    before = read_cluster(workspace, stack)
+    if not before:
+        return None
+    stack.refresh()
+    after = read_cluster(workspace, stack)
+    for rank in sorted(
+        {node.rank for node in before.nodes} - {node.rank for node in (after or before).nodes}
+    ):
+        text = f"Node {rank} of {stack.name} is gone. `skyiac up` makes a new one; `skyiac down` clears up."
+        on_event(Notice(text, is_warning=True))
+    return after
+
+
+def _keep(cache: Cache, name: str, cluster: Cluster | None) -> None:
+    if cluster:
+        cache.put(cluster)
+    else:
+        cache.forget(name)
 
 
 @contextlib.contextmanager

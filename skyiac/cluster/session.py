@@ -52,12 +52,13 @@ class Session:
         return self
 
     def link(self, rank: int) -> AgentLink:
-        if rank >= len(self.cluster.nodes):
+        node = next((node for node in self.cluster.nodes if node.rank == rank), None)
+        if node is None:
             raise InputError(
-                f"{self.cluster.name} has no node {rank}.", f"Its last node is {len(self.cluster.nodes) - 1}."
+                f"{self.cluster.name} has no node {rank}.", "`skyiac status --json` lists its nodes."
             )
         if rank not in self._links:
-            connection = Connection(self.cluster.nodes[rank].route, self.cluster.private_key)
+            connection = Connection(node.route, self.cluster.private_key)
             try:
                 link = AgentLink(connection, self.cluster.node_id(rank))
                 link.call("ping")
@@ -98,8 +99,12 @@ class Session:
                     raise
 
 
-def open_session(workspace: Workspace, name: str, on_event: OnEvent, num_nodes: int = 1) -> Session:
-    """Trust the cache while it works. Another machine may have stopped, moved or removed the cluster."""
+def open_session(workspace: Workspace, name: str, on_event: OnEvent, *, for_job_on: int = 0) -> Session:
+    """Trust the cache while it works. Another machine may have stopped, moved or removed the cluster.
+
+    A new job, on `for_job_on` nodes, needs the cluster to be UP. All else needs only its node 0.
+    """
+    num_nodes = for_job_on or 1
     cached = Cache(workspace).get(name)
     failure = None
     if cached and cached.status == "UP" and num_nodes <= len(cached.nodes):
@@ -114,7 +119,9 @@ def open_session(workspace: Workspace, name: str, on_event: OnEvent, num_nodes: 
         if isinstance(failure, UnreachableError):
             failure.hint += f" After a restart, run `skyiac start {name}`."
         raise failure
-    return Session(workspace, _require_up(cluster), on_event).connect(num_nodes)
+    if for_job_on or not any(node.rank == 0 and node.power == "running" for node in cluster.nodes):
+        _require_up(cluster)
+    return Session(workspace, cluster, on_event).connect(num_nodes)
 
 
 def _read_state(workspace: Workspace, name: str, on_event: OnEvent) -> Cluster | None:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,14 +29,18 @@ def write_private(path: Path, text: str) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path, *, wait: bool) -> Iterator[None]:
+def locked(path: Path, *, wait_seconds: float | None = None) -> Iterator[None]:
     """Hold a lock that the kernel frees if this process dies. Its file exists only while it is held."""
     make_private_folder(path.parent)
+    deadline = time.monotonic() + (wait_seconds or 0)
     while True:
         with open(path, "a+") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait_seconds is None else fcntl.LOCK_NB))
             except BlockingIOError:
+                if time.monotonic() < deadline:
+                    time.sleep(0.02)
+                    continue
                 file.seek(0)
                 raise LockHeldError(file.read().strip()) from None
             if os.fstat(file.fileno()).st_nlink == 0:

@@ -13,7 +13,8 @@ MAX_NODES = 1024
 _MAX_NAME = 63
 _NAME = re.compile(r"[A-Za-z]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 
-Power = Literal["running", "stopped"]
+# A lost node was deleted from outside. It stays in the state, so that `down` removes what is left of it.
+Power = Literal["running", "stopped", "lost"]
 ClusterStatus = Literal["INIT", "UP", "STOPPED"]
 
 

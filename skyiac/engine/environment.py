@@ -47,7 +47,7 @@ def _passphrase_file(workspace: Workspace) -> Path:
         return path
     path = workspace.home / "passphrase"
     if not path.exists():
-        with locked(workspace.home / "passphrase.lock", wait=True):
+        with locked(workspace.home / "passphrase.lock"):
             if not path.exists():
                 write_private(path, secrets.token_urlsafe(32) + "\n")
                 with path.open() as written:
@@ -61,7 +61,7 @@ def _provider_folder(workspace: Workspace) -> Path:
     folder = workspace.home / "tools" / f"provider-{hashlib.sha256(os.fsencode(script)).hexdigest()[:12]}"
     plugin = folder / "pulumi-resource-skyiac"
     if not os.access(plugin, os.X_OK):
-        with locked(folder.with_suffix(".lock"), wait=True):
+        with locked(folder.with_suffix(".lock")):
             if not os.access(plugin, os.X_OK):
                 write_private(plugin, script)
                 plugin.chmod(0o700)

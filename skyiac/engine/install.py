@@ -19,7 +19,7 @@ def find_engine(workspace: Workspace, on_event: OnEvent) -> Path:
         return workspace.cwd / on_path
     folder = workspace.home / "tools" / "pulumi"
     if not (folder / "pulumi").exists():
-        with locked(folder.with_suffix(".lock"), wait=True):
+        with locked(folder.with_suffix(".lock")):
             if not (folder / "pulumi").exists():
                 _install(folder, workspace, on_event)
     return folder / "pulumi"

@@ -53,9 +53,9 @@ class Stack:
         self._configure(spec, record)
         return self._run("preview").checked().changes
 
-    def update(self, spec: ClusterSpec, record: Mapping[str, Any]) -> None:
+    def update(self, spec: ClusterSpec, record: Mapping[str, Any], *, keep_going: bool = False) -> None:
         self._configure(spec, record)
-        self._change("up", "--yes", "--skip-preview")
+        self._change("up", "--yes", "--skip-preview", *(["--continue-on-error"] if keep_going else []))
 
     def refresh(self) -> None:
         self._configure(None, {})

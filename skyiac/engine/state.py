@@ -60,9 +60,8 @@ class State:
         check_format(f"The record of cluster {name}", facts[0].get("version"), record.FORMAT)
         spec = ClusterSpec.from_data(facts[0]["spec"])
         cloud = get_cloud(spec.cloud)
-        nodes = tuple(
-            sorted(map(cloud.read_node, self._outputs(cloud.node_type)), key=lambda node: node.rank)
-        )
+        found = map(cloud.read_node, self._outputs(cloud.node_type))
+        nodes = tuple(sorted((node for node in found if node.power != "lost"), key=lambda node: node.rank))
         return Cluster(
             name=name,
             id=facts[0]["clusterId"],

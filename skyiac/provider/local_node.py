@@ -59,14 +59,19 @@ class LocalNode(ResourceType):
             self.delete(inputs)
             raise
 
-    def read(self, outputs: Properties) -> Properties | None:
+    def read(self, outputs: Properties) -> Properties:
         folder = self._folder(outputs)
         if not _exists(folder / "home"):
-            return None
-        return {**outputs, "power": "running" if _server_runs(folder) else "stopped"}
+            return {**outputs, "power": "lost"}
+        runs = _server_runs(folder) and _exists(Path(self._agent_folder(outputs)))
+        return {**outputs, "power": "running" if runs else "stopped"}
 
     def update(self, outputs: Properties, inputs: Properties) -> Properties:
         folder, route = self._folder(inputs), dict(outputs["route"])
+        if not _exists(Path(self._agent_folder(inputs))):
+            power.end_processes(self.identify(inputs))  # they work in a folder that was deleted
+        if not _exists(folder / "home"):
+            return self.create(inputs) if inputs["power"] == "running" else {**outputs, "power": "lost"}
         write_private(folder / "authorized_key", inputs["publicKey"])
         if inputs["power"] == "stopped":
             power.halt(self._agent_folder(inputs))

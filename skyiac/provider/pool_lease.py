@@ -44,10 +44,13 @@ class PoolLease(ResourceType):
         hint = next((f.hint for f in failures if f.hint), "Take a cluster down, or add hosts to the pool.")
         raise SkyiacError(f"Pool {inputs['pool']} has no host to spare:{reasons}", hint)
 
-    def read(self, outputs: Properties) -> Properties | None:
+    def read(self, outputs: Properties) -> Properties:
         with _reconnect(outputs) as connection:
             lease = _ask(connection, "inspect", outputs)
-        return {**outputs, "power": "stopped" if lease["halted"] else "running"} if lease["held"] else None
+        return {
+            **outputs,
+            "power": "lost" if not lease["held"] else "stopped" if lease["halted"] else "running",
+        }
 
     def update(self, outputs: Properties, inputs: Properties) -> Properties:
         with _reconnect(outputs) as connection:

@@ -46,8 +46,7 @@ class ResourceType(ABC):
     def create(self, inputs: Properties) -> Properties:
         return inputs
 
-    def read(self, outputs: Properties) -> Properties | None:
-        """None only when the resource is known to be gone."""
+    def read(self, outputs: Properties) -> Properties:
         return outputs
 
     def update(self, outputs: Properties, inputs: Properties) -> Properties:

@@ -1,5 +1,6 @@
 """Listing the files of a folder that are to be sent."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -65,11 +66,12 @@ class _Walker:
         with os.scandir(folder) as found:
             children = {child.name: child for child in found}
         if self.rule_file == b".gitignore" and (not prefix or b".git" in children):
-            rule = _git_rule(folder, prefix, self.environ)
-            if rule:
-                rules, git_decides = [rule], True
+            rules, git_decides = _repository_rules(Path(os.fsdecode(folder)), prefix, self.environ) or (
+                rules,
+                git_decides,
+            )
         if self.rule_file in children and not git_decides and children[self.rule_file].is_file():
-            rules = [_pattern_rule(children[self.rule_file].path, prefix), *rules]
+            rules = [_pattern_rule(Path(os.fsdecode(children[self.rule_file].path)), prefix), *rules]
         for name in sorted(children):
             child = children[name]
             path, is_folder = prefix + to_text(name), child.is_dir(follow_symlinks=False)
@@ -103,33 +105,42 @@ def _is_ignored(path: str, rules: list[_Rule]) -> bool:
     return False
 
 
-def _git_rule(folder: bytes, prefix: str, environ: Mapping[str, str]) -> _Rule | None:
-    """Git's own answer, which knows tracked files and every excludes file. None outside a repository."""
-    real = Path(os.fsdecode(folder))
-    if not any((parent / ".git").exists() for parent in (real, *real.parents)):
+def _repository_rules(
+    folder: Path, prefix: str, environ: Mapping[str, str]
+) -> tuple[list[_Rule], bool] | None:
+    """The rules that reach `folder` from its repository, and whether they are git's own whole answer."""
+    above = [folder, *folder.parents]
+    top = next((depth for depth, parent in enumerate(above) if (parent / ".git").exists()), None)
+    if top is None:
         return None
     # In a git hook these point at the hook's repository.
-    env = {
-        name: value
-        for name, value in environ.items()
-        if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-    command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    try:
-        answer = subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    ignored = {prefix + path for path in to_text(answer.stdout).split("\0") if path}
-    # A folder that the user named is sent even if the repository around it ignores all of it.
-    return None if prefix + "./" in ignored else ignored.__contains__
+    env = {k: v for k, v in environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+
+    def git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True)
+
+    with contextlib.suppress(FileNotFoundError):
+        answer = git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        ignored = {prefix + path for path in to_text(answer.stdout).split("\0")}
+        if (answer.returncode != 0 or prefix + "./" in ignored) and git(
+            "check-ignore", "-q", "."
+        ).returncode == 0:
+            return None  # a folder that the user named is sent even if its repository ignores it
+        if answer.returncode == 0:
+            return [ignored.__contains__], True
+    # Git is missing, or distrusts the repository's owner. Its files still say what must not be sent.
+    files = [(parent / ".gitignore", parent) for parent in above[1 : top + 1]]
+    files.append((above[top] / ".git/info/exclude", above[top]))
+    lead = {base: f"{folder.relative_to(base)}/".removeprefix("./") for _, base in files}
+    return [_pattern_rule(file, prefix, lead[base]) for file, base in files if file.is_file()], False
 
 
-def _pattern_rule(file: bytes, prefix: str) -> _Rule:
+def _pattern_rule(path: Path, prefix: str, lead: str = "") -> _Rule:
+    """The file's patterns apply to paths with `prefix` taken off and `lead` put before them."""
     from pathspec import GitIgnoreSpec
 
     from skyiac.core.textfile import read_text
 
-    path = Path(os.fsdecode(file))
     patterns = GitIgnoreSpec([])
     for line in read_text(path, any_bytes=True).split("\n"):
         try:
@@ -137,4 +148,4 @@ def _pattern_rule(file: bytes, prefix: str) -> _Rule:
             patterns += GitIgnoreSpec.from_lines([line[1:] if line.startswith("./") else line])
         except ValueError:
             continue  # as in git, a malformed pattern matches nothing
-    return lambda candidate: patterns.check_file(candidate[len(prefix) :]).include
+    return lambda candidate: patterns.check_file(lead + candidate[len(prefix) :]).include

@@ -57,6 +57,11 @@ def test_a_variable_arrives_byte_for_byte(node, value):
     assert node.output('printf %s "$V"; printenv V', envs={"V": wire.to_text(value)}) == value * 2 + b"\n"
 
 
+def test_names_that_bash_gives_a_meaning_keep_the_tasks_value(node):
+    envs = {"GROUPS": "4", "RANDOM": "5", "SECONDS": "x"}
+    assert node.output("echo $GROUPS $RANDOM $SECONDS; printenv GROUPS", envs=envs) == b"4 5 x\n4\n"
+
+
 def test_writing_to_dev_stderr_does_not_truncate_the_log(node):
     assert node.output("echo one; echo two > /dev/stderr; exec > >(cat); echo three") == b"one\ntwo\nthree\n"
 

@@ -107,6 +107,9 @@ def test_a_node_deleted_from_outside_is_reported_and_not_recreated(user, new_hos
     assert "Node 1 of lost is gone" in user("status", "--refresh").err
     assert "1 of its 2 nodes" in user("start", "lost", "-y", code=1).err
     assert len(user.local_nodes()) == 1
+    assert user("up", "-c", "lost", "--num-nodes", "2", "-y", "--", "echo back").out.count("back") == 2
+    shutil.rmtree(user.local_nodes()[0])
+    assert user.statuses("--refresh") == {"lost": "INIT"}
     user("down", "lost", "-y")
     place.assert_nothing_is_left()
 
@@ -117,3 +120,17 @@ def test_up_brings_back_local_nodes_after_a_restart(user):
     user.close()
     assert "skyiac start boot" in user("exec", "boot", "--", "true", code=1).err
     assert user("up", "-c", "boot", "-y", "--", "cat file").out == "data\n"
+    shutil.rmtree(user.local_nodes()[0] / "home/.skyiac-node")
+    assert user("up", "-c", "boot", "-y", "--", "cat file").out == "data\n"
+
+
+@pytest.mark.soak
+def test_setup_reaches_nodes_that_another_home_added(user, new_user):
+    user("up", "-c", "team", "--infra", "local", "-y", "--", "true")
+    colleague = new_user()
+    colleague.join_backend_of(user)
+    colleague("up", "-c", "team", "--num-nodes", "2", "-y", "--", "true")
+    assert user("up", user.task(setup="echo ready"), "-c", "team").lines == [
+        "(node 0) ready",
+        "(node 1) ready",
+    ]

@@ -1,5 +1,6 @@
 """What only the `ssh` cloud has: leases, the user's own files and SSH settings, hosts that fail."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -168,7 +169,60 @@ def test_hosts_that_share_a_home_can_form_one_cluster(user, new_hosts):
     second.as_root("mount", "--bind", first.folder / "home", "/home")
     place = PoolPlace(user, [first, second])
     user.write("code/file", "shared\n")
+    for number in range(300):
+        user.write(f"code/.many/{number}", "")
     result = user("up", "-c", "nfs", "--num-nodes", "2", "--workdir", "code", "-y", "--", "cat *")
     assert result.lines == ["(node 0) shared", "(node 1) shared"]
     user("down", "nfs", "-y")
+    place.assert_nothing_is_left()
+
+
+def test_what_a_job_does_as_root_is_ended_and_removed_too(user, new_hosts, require):
+    require("sudo")
+    place = PoolPlace(user, new_hosts(1))
+    user.write("code/read-only/file", "")
+    user.write("data/rows", "")
+    run = (
+        "chmod -R a-w read-only; sudo mkdir by-root; sudo touch by-root/file; cat /srv/one; "
+        "echo kept > /srv/out/model; sudo sh -c 'echo ready; sleep 7773; true'"
+    )
+    mounts = {"/srv/out": "data", "/srv/one": "data/rows"}
+    client = user.start("up", user.task(workdir="code", file_mounts=mounts, run=run), "-c", "root", "-y")
+    assert client.stdout.readline() == b"ready\n"
+    wait_until(lambda: ["sleep", "7773"] in place.processes(), "root's process")
+    user("cancel", "root", "1", "-y")
+    assert ["sleep", "7773"] not in place.processes()
+    user("down", "root", "-y")
+    output = place.hosts[0].folder / "srv/out"
+    assert [path.read_text() for path in output.iterdir()] == ["kept\n"]
+    shutil.rmtree(output)
+    place.assert_nothing_is_left()
+
+
+@pytest.mark.soak
+def test_a_dead_host_spoils_neither_a_grow_nor_a_stop(user, new_hosts):
+    place = PoolPlace(user, new_hosts(2))
+    user("up", "-c", "grow", "-y", "-d", "--", "sleep 999")
+    place.hosts[1].stop_sshd()
+    assert "Cannot reach" in user("up", "-c", "grow", "--num-nodes", "2", "-y", "--", "true", code=1).err
+    assert user.statuses() == {"grow": "UP"} and user.job("grow")["status"] == "RUNNING"
+
+    place.hosts[1].start_sshd()
+    user("up", "-c", "grow", "--num-nodes", "2", "-y", "-d", "--", "true")
+    place.hosts[1].stop_sshd()
+    assert "Cannot reach" in user("stop", "grow", "-y", code=1).err
+    wait_until(lambda: not place.hosts[0].user_processes(), "node 0 to stop", seconds=5)
+    place.hosts[1].start_sshd()
+    user("down", "grow", "-y")
+    place.assert_nothing_is_left()
+
+
+@pytest.mark.soak
+def test_a_lease_deleted_by_hand_is_reported_and_down_removes_the_rest(user, new_hosts):
+    place = PoolPlace(user, new_hosts(2))
+    user("up", "-c", "lost", "--num-nodes", "2", "-y", "--", "true")
+    shutil.rmtree(next(place.hosts[1].home.glob(".skyiac-node/*-1")))
+    assert "Node 1 of lost is gone" in user("status", "--refresh").err
+    assert user.job("lost")["status"] == "SUCCEEDED"
+    user("down", "lost", "-y")
     place.assert_nothing_is_left()

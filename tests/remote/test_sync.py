@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skyiac.agent.ledger import Ledger
 from skyiac.core.errors import AgentError
 from skyiac.remote import sync
 from skyiac.remote.scan import scan
@@ -167,6 +168,44 @@ def test_a_link_on_the_node_is_not_written_through(pair, tmp_path_factory):
     assert (elsewhere / "file").read_text() == "untouched"
 
 
+def take_back(pair):
+    Ledger(str(pair.node.agent_folder())).take_back()
+
+
+def test_taking_back_never_goes_through_a_link(pair, tmp_path_factory):
+    datasets = tmp_path_factory.mktemp("datasets")
+    write(datasets, {"train.csv": "same"})
+    write(pair.source, {"data/train.csv": "same"})
+    pair.sync()
+    shutil.rmtree(pair.target / "data")
+    (pair.target / "data").symlink_to(datasets)
+    take_back(pair)
+    assert (datasets / "train.csv").read_text() == "same"
+
+
+def test_taking_back_restores_originals_and_keeps_edits_beside_them(pair):
+    originals = {"config": "the user's", ".git/index": "staged work"}
+    write(pair.target, originals)
+    write(pair.source, {"config": "ours", ".git/index": "ours", "new/file": "ours"})
+    pair.sync()
+    write(pair.target, {"config": "a job's", "new/output": "a job's"})
+    for _ in range(2):
+        take_back(pair)
+    left = {str(p.relative_to(pair.target)): p.read_text() for p in pair.target.rglob("*") if p.is_file()}
+    assert left == {**originals, "config.skyiac-saved-2": "a job's", "new/output": "a job's"}
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [(".ssh", "authorized_keys"), ("", ".ssh"), ("", ".skyiac-node/x")]
+)
+def test_a_mount_that_would_lock_skyiac_out_is_refused_whole(pair, name, file):
+    write(pair.source, {".a-first": "", file: ""})
+    pair.name = name
+    with pytest.raises(AgentError, match="lock skyiac out"):
+        pair.sync()
+    assert not (pair.node.home() / name / ".a-first").exists()
+
+
 def test_a_file_is_not_sent_over_a_folder(pair):
     write(pair.source, {"file": ""})
     pair.source /= "file"
@@ -210,6 +249,10 @@ def test_gits_rules_are_gits_own(tmp_path, require):
     assert listed(root) == [".gitignore", "inner/.gitignore", "inner/c.bin", "pkg/b.py", "tracked.bin"]
     assert listed(root / "pkg") == ["b.py"]
     assert listed(root / "scratch") == ["try.py"]
+    write(root, {"only/ignored.bin": "", "pkg/excluded": ""})
+    assert listed(root / "only") == []
+    without_git = scan(root / "pkg", {"PATH": "/nonexistent"}, never=tmp_path / "home")
+    assert [entry[0] for entry in without_git.entries] == ["", "b.py"]
 
 
 def test_gitignore_counts_outside_a_repository_and_the_home_is_never_sent(tmp_path):

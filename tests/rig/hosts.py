@@ -135,7 +135,7 @@ class Host:
         found = []
         for process in self._init.children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
-                if process.uids().real != 0 and not process.name().startswith("sshd"):
+                if not process.name().startswith("sshd"):
                     found.append(process.cmdline())
         return found
 
