@@ -1,6 +1,7 @@
 """The `skyiac` command: its subcommands, and the one place where errors become messages."""
 
 import gc
+import io
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -53,6 +54,8 @@ def _options(
 def main() -> None:
     # Collecting garbage among the objects that imports make, and again at exit, only costs time.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a job's name may not fit the locale
     invocation = Invocation(sys.argv[1:])
     try:
         try:

@@ -19,6 +19,12 @@ Parsed = TypeVar("Parsed")
 
 _MAX_DEPTH = 50
 _MAX_MERGED_KEYS = 100_000
+# What the parser's own message hides. Each is looked for on the line of the error and the one before it.
+_COMMON_CAUSES = (
+    (r"(^|\n) *\t[^\n]*$", "the line is indented with a tab", "Indent with spaces."),
+    (r"(^|\n|:) *\xa0", "a no-break space stands for a space here or just above", "Type the space again."),
+    (r"(^|\n)```[^\n]*$", "the line is a Markdown fence", "Delete it."),
+)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -118,8 +124,10 @@ def _syntax_error(path: Path, text: str, error: yaml.YAMLError) -> InputError:
         line, problem = error.problem_mark.line, error.problem
         if error.context_mark and error.context_mark.line != line:
             problem = f"{problem} ({error.context} that starts on line {error.context_mark.line + 1})"
-        if re.match(r" *\t", "".join(text.split("\n")[line : line + 1])):
-            problem, hint = "the line is indented with a tab", "Indent with spaces."
+        nearby = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        problem, hint = next(
+            (cause[1:] for cause in _COMMON_CAUSES if re.search(cause[0], nearby)), (problem, hint)
+        )
     else:
         control = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
         line, problem = text.count("\n", 0, control.start() if control else 0), "it has a control character"

@@ -3,11 +3,14 @@
 import getpass
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from skyiac.core.config import Config, load_config
+from skyiac.core.errors import InputError
 
 PROJECT_NAME = "skyiac"
 
@@ -33,13 +36,17 @@ class Workspace:
     @classmethod
     def open(cls, cwd: Path, environ: Mapping[str, str]) -> "Workspace":
         home = home_folder(environ, cwd)
+        if os.pathsep in str(home):  # Pulumi finds the provider through PATH
+            raise InputError(
+                f"The home {home} has a `{os.pathsep}` in its path.", "Set SKYIAC_HOME to another folder."
+            )
         config = load_config(home)
         project = _find_project(cwd)
         choices = (
             (environ.get("PULUMI_BACKEND_URL"), cwd),
             (project.backend, project.root) if project else (None, cwd),
             (config.backend, home),
-            (f"file://{home / 'state'}", home),
+            ("file://state", home),
         )
         backend = next(_absolute_url(url, base, environ) for url, base in choices if url)
         return cls(home, cwd, config, project, backend, dict(environ))
@@ -48,7 +55,7 @@ class Workspace:
     def backend_folder(self) -> Path | None:
         """The folder of a `file://` backend."""
         is_folder = self.backend.startswith("file://")
-        return Path(self.backend.removeprefix("file://").partition("?")[0]) if is_folder else None
+        return Path(unquote(self.backend.removeprefix("file://").partition("?")[0])) if is_folder else None
 
     @property
     def clusters_folder(self) -> Path:
@@ -85,7 +92,8 @@ def _absolute_url(url: str, base: Path, environ: Mapping[str, str]) -> str:
     if not url.startswith("file://"):
         return url
     folder, mark, options = url.removeprefix("file://").partition("?")
-    return f"file://{os.path.normpath(base / expand_home(folder, environ))}{mark}{options}"
+    path = os.path.normpath(base / expand_home(unquote(folder), environ))
+    return f"file://{re.sub('[%#?]', lambda special: quote(special[0]), path)}{mark}{options}"
 
 
 def _find_project(cwd: Path) -> Project | None:

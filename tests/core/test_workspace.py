@@ -64,3 +64,15 @@ def test_the_backend_comes_from_the_environment_the_project_the_config_or_the_ho
     (inside.parent / "Pulumi.yaml").write_text("name: skyiac\nbackend: {url: 'file://./state'}")
     assert backend() == f"file://{inside.parent}/state"
     assert backend(PULUMI_BACKEND_URL="s3://bucket") == "s3://bucket"
+
+
+def test_a_home_whose_path_means_something_in_a_url_or_in_path(tmp_path):
+    workspace = Workspace.open(tmp_path, {"SKYIAC_HOME": "a%20b#c?d"})
+    assert workspace.backend == f"file://{tmp_path}/a%2520b%23c%3Fd/state"
+    assert workspace.backend_folder == workspace.home / "state"
+    assert (
+        Workspace.open(tmp_path, {"SKYIAC_HOME": "b", "PULUMI_BACKEND_URL": workspace.backend}).backend
+        == workspace.backend
+    )
+    with pytest.raises(InputError, match="has a `:`"):
+        Workspace.open(tmp_path, {"SKYIAC_HOME": "a:b"})

@@ -102,6 +102,8 @@ def test_a_key_without_effect_is_never_dropped_in_silence(read):
         ("envs:\n\tA: b", "t.yaml:2: not valid YAML: the line is indented with a tab"),
         ("name: a\nrun: \x1b[0m", "t.yaml:2: not valid YAML: it has a control character"),
         (b"name: a\nrun: caf\xe9", "t.yaml:2: this is not UTF-8"),
+        ("name: a\nrun:\xa0b\nsetup: c", "no-break space"),
+        ("```yaml\nrun: a", "t.yaml:1: not valid YAML: the line is a Markdown fence"),
         ("run: !important", "YAML tag"),
         ("- run: a", "t.yaml:1: expected `key: value` lines, and found a list"),
         ("run: [a, b]", "t.yaml:1: run: expected a single value"),
