@@ -81,10 +81,11 @@ class _Lease:
             power.remove_tree(self.folder)
             for claim in glob.glob(os.path.join(self.shared, f"skyiac-lease.*.{self.node_id}.*")):
                 os.unlink(claim)
-            authorized_keys.remove(self.home, self.node_id, before if last else {})
             if ours and last:
                 layout.remove_file(self.before_path)
                 os.unlink(self.home_claim)
+            # Last, so that the cluster's key can still finish a release that was cut short.
+            authorized_keys.remove(self.home, self.node_id, before if last else {})
         with contextlib.suppress(OSError):
             os.rmdir(self.nodes)
         return {}

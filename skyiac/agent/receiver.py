@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import fcntl
 import os
+import signal
 import stat
+import sys
 from typing import Any, Callable
 
 from . import last_sync, layout, ledger, wire
@@ -21,6 +23,8 @@ def sync(
     receive: Callable[[], tuple[wire.Message, bytes]],
     send: Callable[[wire.Message], None],
 ) -> wire.Message:
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # `stop` and `down` must find the ledger saved
+        signal.signal(ending, lambda *_: sys.exit(1))
     with open("sync.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         tree = _Tree(ledger.Ledger("."))
