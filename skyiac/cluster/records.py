@@ -11,6 +11,11 @@ from skyiac.core.workspace import Workspace
 from skyiac.engine.stack import Stack, has_backend, open_stack
 
 
+def may_exist(workspace: Workspace, name: str) -> bool:
+    """False when that is plain without the engine, which may not be installed yet."""
+    return has_backend(workspace) or Cache(workspace).get(name) is not None
+
+
 def read_cluster(workspace: Workspace, stack: Stack) -> Cluster | None:
     """Read the state into the cache. The caller holds the cluster's lock."""
     cluster = _from_state(workspace, stack)
@@ -21,7 +26,7 @@ def read_cluster(workspace: Workspace, stack: Stack) -> Cluster | None:
 def look_up(workspace: Workspace, name: str, on_event: OnEvent, *, refresh: bool = False) -> Cluster | None:
     """Read a cluster for a command that does not change it. `refresh` first asks the nodes themselves."""
     cache = Cache(workspace)
-    if not has_backend(workspace) and not cache.get(name):
+    if not may_exist(workspace, name):
         return None
     with open_stack(workspace, name, on_event) as stack:
         if refresh:
@@ -68,7 +73,7 @@ def _keep(cache: Cache, name: str, cluster: Cluster | None) -> None:
 def changing(workspace: Workspace, name: str, on_event: OnEvent) -> Iterator[tuple[Stack, Cluster]]:
     """Lock a cluster that must exist, and read it."""
     cache = Cache(workspace)
-    if not has_backend(workspace) and not cache.get(name):
+    if not may_exist(workspace, name):
         raise ClusterNotFoundError(name)
     with cache.lock(name), open_stack(workspace, name, on_event) as stack:
         cluster = read_cluster(workspace, stack)

@@ -2,19 +2,19 @@
 
 from skyiac.clouds import get_cloud
 from skyiac.cluster.cache import Cache
-from skyiac.cluster.records import read_cluster, updating
+from skyiac.cluster.records import may_exist, read_cluster, updating
 from skyiac.core.errors import BusyError, ClusterNotFoundError, DeclinedError, EngineError, SkyiacError
 from skyiac.core.events import Confirm, Notice, OnEvent, Working
 from skyiac.core.model import Cluster
 from skyiac.core.workspace import Workspace
-from skyiac.engine.stack import Stack, has_backend, open_stack
+from skyiac.engine.stack import Stack, open_stack
 
 
 def take_down(
     workspace: Workspace, name: str, purge: bool, confirm: Confirm | None, on_event: OnEvent
 ) -> None:
     cache = Cache(workspace)
-    if not has_backend(workspace) and not cache.get(name):
+    if not may_exist(workspace, name):
         raise ClusterNotFoundError(name)
     with cache.lock(name), open_stack(workspace, name, on_event) as stack:
         listed = cache.get(name, with_key=False)
