@@ -226,3 +226,12 @@ def test_a_lease_deleted_by_hand_is_reported_and_down_removes_the_rest(user, new
     assert user.job("lost")["status"] == "SUCCEEDED"
     user("down", "lost", "-y")
     place.assert_nothing_is_left()
+
+
+@pytest.mark.soak
+def test_cancel_fails_when_it_cannot_reach_a_rank(user, new_hosts):
+    place = PoolPlace(user, new_hosts(2))
+    client = user.start("up", "-c", "cut", "--num-nodes", "2", "-y", "--", "echo ready; sleep 999")
+    assert all(client.stdout.readline().endswith(b"ready\n") for _ in range(2))
+    place.hosts[1].set_link(up=False)
+    assert "rank 1 could not be reached" in user("cancel", "cut", "1", "-y", code=1).err

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skyiac.agent.ledger import Ledger
-from skyiac.core.errors import AgentError
+from skyiac.core.errors import AgentError, UnreachableError
 from skyiac.remote import sync
 from skyiac.remote.scan import scan
+from tests.rig.waiting import wait_until
 
 _numbers = itertools.count()
 
@@ -24,12 +25,12 @@ class Pair:
         self.name = f"target{next(_numbers)}"
         self.target = node.home() / self.name
 
-    def sync(self):
+    def sync(self, on_progress=lambda *_: None):
         listing = scan(self.source, os.environ, never=self.node.workspace.home)
         with self.node.new_session() as session:
             link, target = session.link(0), f"~/{self.name}"
             sync.begin(link, target)
-            return sync.finish(link, listing, target, private=False, on_progress=lambda *_: None)
+            return sync.finish(link, listing, target, private=False, on_progress=on_progress)
 
 
 @pytest.fixture
@@ -204,6 +205,24 @@ def test_a_mount_that_would_lock_skyiac_out_is_refused_whole(pair, name, file):
     with pytest.raises(AgentError, match="lock skyiac out"):
         pair.sync()
     assert not (pair.node.home() / name / ".a-first").exists()
+
+
+def test_a_sync_that_is_ended_midway_can_still_be_taken_back(new_nodes, tmp_path):
+    pair = Pair(new_nodes(), tmp_path)
+    write(pair.target, {"a": "the user's"})
+    write(pair.source, {"a": "x" * 300_000, "b": "x" * 2**21})
+
+    def end_the_gateway(done, total):
+        if done > 2**20:
+            wait_until((pair.target / "a.skyiac-saved-1").exists, "the first file")
+            for gateway in pair.node.processes("gateway"):
+                gateway.terminate()  # as `stop` and `down` do
+            wait_until(lambda: not pair.node.processes("gateway"), "the gateway to end")
+
+    with pytest.raises(UnreachableError):
+        pair.sync(end_the_gateway)
+    take_back(pair)
+    assert {path.name: path.read_text()[:20] for path in pair.target.iterdir()} == {"a": "the user's"}
 
 
 def test_a_file_is_not_sent_over_a_folder(pair):
