@@ -8,10 +8,10 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
-from skyiac.clouds.aws import buckets
+from skyiac.clouds.aws import buckets, rights
 from skyiac.clouds.aws.cloud import has_own_identity, partition_of
 from skyiac.clouds.aws.leftovers import IAM_PATH, unique_name
-from skyiac.clouds.rented import CLONE_SECONDS, CLUSTER_TAG
+from skyiac.clouds.rented import CLONE_SECONDS, CLUSTER_TAG, MANAGES_CLUSTERS
 from skyiac.task.model import BEST
 
 from .rented import Cluster, Machine, Order
@@ -213,6 +213,8 @@ class _Resources:
             aws.iam.RolePolicy(self.name, name="pull", role=role.name, policy=policy, opts=self._options())
         if self.order.autostop:
             self.grants.append(self._autostop_grant(role))
+        if self.order.spec.cloud_settings.get(MANAGES_CLUSTERS):
+            self.grants.append(self._controller_grant(role))
         if self.order.buckets:
             self.grants.append(self._bucket_grant(role))
         return aws.iam.InstanceProfile(self.name, role=role.name, **common, opts=self._options()).name
@@ -230,6 +232,15 @@ class _Resources:
             name="autostop",
             role=role.name,
             policy=_policy(statement),
+            opts=self._options(),
+        )
+
+    def _controller_grant(self, role: aws.iam.Role) -> pulumi.Resource:
+        return aws.iam.RolePolicy(
+            f"{self.name}-controller",
+            name="controller",
+            role=role.name,
+            policy=_policy(*rights.statements(partition_of(self.order.placement.region))),
             opts=self._options(),
         )
 

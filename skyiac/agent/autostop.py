@@ -49,6 +49,11 @@ class Autostop:
         if self._setting:
             self._clock.restart()
 
+    def keep_awake(self) -> None:
+        """The idle time starts again."""
+        if self._setting and not self._clock.is_ending:
+            self._clock.restart()
+
     def report(self) -> wire.Message:
         setting, clock = self._setting, self._clock
         if not setting:

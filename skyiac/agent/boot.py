@@ -40,14 +40,14 @@ def install(folder: str) -> None:
     """Have systemd start the agent at boot, or else cron. It can be repeated."""
     node_id, path = os.path.basename(folder), os.path.join(folder, layout.BOOT)
     record = {"version": _FORMAT, "by": None, **layout.read_json(path, {}), "host_keys": _host_keys()}
-    uses_cron = shutil.which("crontab") and any(map(os.path.exists, _CRON_RUNS))
+    uses_cron = cron_runs()
     if uses_cron:
         record.setdefault("had_crontab", _read_crontab() is not None)
     layout.write_json(path, record)
     if record["by"] != "cron" and os.path.isdir(_SYSTEMD_RUNS) and _add_unit(node_id):
         record["by"] = "systemd"
     else:
-        record["by"] = "cron" if uses_cron and _add_cron_line(node_id) else None
+        record["by"] = "cron" if uses_cron and add_cron_line(_cron_line(node_id)) else None
     layout.write_json(path, record)
 
 
@@ -56,12 +56,9 @@ def remove(folder: str) -> None:
     paths = _unit_paths(node_id)
     if any(map(os.path.lexists, paths)) and not _run_as_root(_REMOVE_UNIT, *paths):
         raise wire.Refusal("system", f"sudo did not remove {paths[0]}; delete it and {paths[1]}")
-    table = _read_crontab() or b""
-    if _cron_line(node_id) in table:
-        rest = table.replace(_cron_line(node_id), b"")
-        had_one = layout.read_json(os.path.join(folder, layout.BOOT), {}).get("had_crontab")
-        if (_crontab("-", rest) if rest or had_one else _crontab("-r")) is None:
-            raise wire.Refusal("system", "crontab refused a change; take skyiac's line out with `crontab -e`")
+    had_crontab = layout.read_json(os.path.join(folder, layout.BOOT), {}).get("had_crontab")
+    if not remove_cron_line(_cron_line(node_id), had_crontab):
+        raise wire.Refusal("system", "crontab refused a change; take skyiac's line out with `crontab -e`")
 
 
 def start_now(folder: str) -> None:
@@ -114,11 +111,23 @@ def _cron_line(node_id: str) -> bytes:
     return f"@reboot /bin/sh -c '{_command(node_id)}' >/dev/null 2>&1\n".encode()
 
 
-def _add_cron_line(node_id: str) -> bool:
+def cron_runs() -> bool:
+    return bool(shutil.which("crontab")) and any(map(os.path.exists, _CRON_RUNS))
+
+
+def add_cron_line(line: bytes) -> bool:
     table = _read_crontab()
     if table is None:
-        return _has_no_crontab() and _crontab("-", _cron_line(node_id)) is not None
-    return _cron_line(node_id) in table or _crontab("-", _cron_line(node_id) + table) is not None
+        return _has_no_crontab() and _crontab("-", line) is not None
+    return line in table or _crontab("-", line + table) is not None
+
+
+def remove_cron_line(line: bytes, had_crontab: bool) -> bool:
+    table = _read_crontab() or b""
+    if line not in table:
+        return True
+    rest = table.replace(line, b"")
+    return (_crontab("-", rest) if rest or had_crontab else _crontab("-r")) is not None
 
 
 def _read_crontab() -> bytes | None:

@@ -17,6 +17,8 @@ from typing import Awaitable, Callable, Dict
 from . import background, builds, keeper, layout, logs, peers, steps, wire
 from .autostop import Autostop
 from .head_watch import HeadWatch
+from .notice import Notice
+from .resident import Resident
 from .scheduler import Scheduler
 from .storage import service as storage
 from .store import Store
@@ -48,7 +50,9 @@ async def _run(archive: str, listener: socket.socket, keeper_fd: int) -> None:
         with contextlib.suppress(OSError):  # the next job's `join` finds another port
             await daemon.listen_for_rank_0(address["address"], address["port"])
     lasting = daemon.autostop.run_forever(), daemon.head_watch.run_forever(), scheduler.run_forever()
-    await asyncio.gather(*lasting, storage.revive_after_boot())
+    await asyncio.gather(
+        *lasting, daemon.notice.run_forever(), daemon.resident.run_forever(), storage.revive_after_boot()
+    )
 
 
 def _refuse_once(listener: socket.socket, refusal: wire.Refusal) -> None:
@@ -63,6 +67,8 @@ class _Daemon:
     def __init__(self, build: str, scheduler: Scheduler, autostop: Autostop) -> None:
         self.autostop = autostop
         self.head_watch = HeadWatch()
+        self.notice = Notice()
+        self.resident = Resident(autostop.keep_awake)
         self.build = build
         self.scheduler = scheduler
         self.store = scheduler.store
@@ -82,6 +88,8 @@ class _Daemon:
             "cancel": self.cancel,
             "logs": self.logs,
             "watch_head": self.head_watch.set,
+            "keep_resident": self.resident.set,
+            **self.notice.client_ops,
             **autostop.client_ops,
             **mounts.client_ops,
         }
@@ -135,7 +143,8 @@ class _Daemon:
         self.peer_server = await asyncio.start_server(answer, sock=listener, ssl=context)
 
     async def ping(self, request: wire.Message, stream: Stream) -> wire.Message:
-        return {"life": self.scheduler.life, **self.autostop.report(), **storage.report()}
+        reports = {**self.autostop.report(), **storage.report(), **self.notice.report()}
+        return {"life": self.scheduler.life, **reports}
 
     async def cluster_size(self, request: wire.Message, stream: Stream) -> wire.Message:
         """The size that the last `up` found in the state, which tells a client that its cache is old."""

@@ -22,6 +22,7 @@ DAEMON_LOG = "daemon.log"
 ENDING_LOG = "autostop.log"
 STOPPED = "stopped"
 HALTED_AT = "halted-at"
+NOTICE = "notice.json"  # the node is about to go, and this has the seconds that its jobs get to end
 
 CONTAINER = "container"  # the folder that the node's container sees
 IN_CONTAINER = "container:"  # before the target of a file mount that goes there

@@ -9,11 +9,18 @@ import signal
 import time
 from typing import Callable, Collection, Iterable, Iterator
 
+from . import layout
 from .sudo import as_root
 
 TERM_GRACE_SECONDS = 5.0
 LOOK_AGAIN_SECONDS = 0.02
 _KILL_SECONDS = 30.0  # a process that holds a GPU can take this long to die
+
+
+def grace_on(node_folder: str) -> float:
+    """The seconds between a script's TERM and its KILL."""
+    notice = layout.read_json(os.path.join(node_folder, layout.NOTICE), {})
+    return float(notice.get("seconds", TERM_GRACE_SECONDS))
 
 
 def rename_self(name: str, command_line: bool = False) -> None:

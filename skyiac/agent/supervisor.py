@@ -71,6 +71,7 @@ def _receive(channel: socket.socket) -> tuple[socket.socket, wire.Message]:
 class _Step:
     def __init__(self, folder: str, listener: socket.socket, signals: int, channel: socket.socket) -> None:
         self.folder = os.path.abspath(folder)
+        self.node = os.getcwd()
         self.listener = listener
         self.signals = signals
         self.channel = channel
@@ -216,7 +217,7 @@ class _Step:
         self._reap()
         # The shell that reads the startup files ignores TERM, and would go on to start the script.
         is_starting = self.code is None and not shell.reached_script(self.folder)
-        grace = 0 if is_starting else processes.TERM_GRACE_SECONDS
+        grace = 0 if is_starting else processes.grace_on(self.node)
         left = processes.end(self._tree, grace, self._wait) if self.has_children else ()
         self._reap()
         self.has_survivors = bool(left)

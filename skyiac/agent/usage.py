@@ -41,6 +41,11 @@ def measure() -> wire.Message:
     }
 
 
+def room() -> tuple[float, float]:
+    """The CPUs, and the GB of memory that are free."""
+    return _cpus(), (_memory_bytes() - _memory_used_bytes()) / _GB
+
+
 def _cpus() -> float:
     return min(len(os.sched_getaffinity(0)), _cpu_limit() or float("inf"))
 

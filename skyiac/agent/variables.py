@@ -35,6 +35,7 @@ def for_step(
         micros = int(submitted_at % 1 * 1e6)
         task_id = f"sky-{stamp}-{micros:06d}_{plan['cluster_info']['cluster_name']}_{job_id}"
         given.update(placement, INTERNAL_JOB_ID=str(job_id), TASK_ID=task_id)
+    given.update(plan.get("variables", {}))
     return {
         "PYTHONUNBUFFERED": "1",
         # A task that asks for no GPU and names some itself does not take them unawares.

@@ -1,7 +1,8 @@
 from skyiac.cluster.teardown import take_down
-from skyiac.core.events import Confirm, OnEvent, ignore
+from skyiac.core.events import Confirm, Notice, OnEvent, ignore
 from skyiac.core.model import check_cluster_name
 from skyiac.core.workspace import Workspace
+from skyiac.jobs.model import CONTROLLER_CLUSTER, job_of
 
 
 def down(
@@ -14,4 +15,10 @@ def down(
     on_event: OnEvent = ignore,
 ) -> None:
     """Destroy a cluster and its stack. With `purge`, forget what cannot be destroyed."""
-    take_down(workspace, check_cluster_name(name), purge, runs_hooks, confirm, on_event)
+    if job_id := job_of(check_cluster_name(name)):
+        text = f"Until it ends, managed job {job_id} gets new clusters. Run `skyiac jobs cancel {job_id}`."
+        on_event(Notice(text, is_warning=True))
+    if name == CONTROLLER_CLUSTER:
+        text = "The team's managed jobs and their logs go with it. Their clusters stay, and go on costing."
+        on_event(Notice(text, is_warning=True))
+    take_down(workspace, name, purge, runs_hooks, confirm, on_event)

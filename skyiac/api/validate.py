@@ -23,7 +23,7 @@ def validate(workspace: Workspace, files: Sequence[str], overrides: Overrides) -
     reports = []
     for file in files:
         problems = Problems()
-        for task in load.read_file(file, overrides, workspace, problems).tasks:
+        for task in load.read_file(file, overrides, workspace, problems, is_managed=True).tasks:
             settings.review(task, problems)
             for wanted in task.resources:
                 for problem in review(wanted, catalogs, workspace.config):

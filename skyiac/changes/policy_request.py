@@ -11,4 +11,4 @@ HIDDEN = "<hidden>"  # the value of each of the task's secrets
 class UserRequest:
     task: Task
     cluster_name: str
-    command: str  # `up`, `exec`, `plan` or `apply`
+    command: str  # `up`, `exec`, `plan`, `apply` or `jobs launch`

@@ -55,7 +55,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 }
 
 
-def build_app(first_word: str) -> typer.Typer:
+def build_app(first_word: str, second_word: str = "") -> typer.Typer:
     """With only the subcommand that is named, if one is: Typer prepares every option of every one it has."""
     app = typer.Typer(
         add_completion=False,
@@ -64,6 +64,11 @@ def build_app(first_word: str) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
+    if first_word == "jobs":
+        from skyiac.cli import managed
+
+        app.add_typer(managed.subcommands(second_word), name="jobs")
+        return app
     commands = [(panel, command) for panel, members in _PANELS.items() for command in members]
     named = [entry for entry in commands if entry[1].__name__.replace("_", "-") == first_word]
     for panel, command in [] if first_word in ("catalog", "storage") else named or commands:
@@ -74,8 +79,10 @@ def build_app(first_word: str) -> typer.Typer:
         app.add_typer(storage.subcommands(), name="storage", rich_help_panel="Keep data")
         app.add_typer(state_commands.subcommands(), name="state", rich_help_panel="Share clusters")
     if not named:
-        from skyiac.cli import volumes
+        from skyiac.cli import bench, managed, volumes
 
+        app.add_typer(managed.subcommands(""), name="jobs", rich_help_panel="Run tasks")
+        app.add_typer(bench.subcommands(), name="bench", rich_help_panel="Run tasks")
         app.add_typer(
             volumes.subcommands(),
             name="volume" if first_word == "volume" else "volumes",
@@ -113,7 +120,7 @@ def main() -> None:
     invocation = Invocation(sys.argv[1:])
     try:
         try:
-            build_app("".join(invocation.arguments[:1]))(
+            build_app(*[*invocation.arguments, "", ""][:2])(
                 invocation.arguments, prog_name="skyiac", obj=invocation
             )
         finally:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 FAILURE, BAD_INPUT = 1, 2
 JOB_FAILED, JOB_UNFINISHED, JOB_NOT_FOUND, JOB_CANCELLED = 100, 101, 102, 103
-_TAKE_A_COMMAND = ("up", "launch", "exec", "ssh", "offers", "render")
+_TAKE_A_COMMAND = ("up", "launch", "exec", "ssh", "offers", "render", "jobs launch", "bench launch")
 
 
 class Invocation:
@@ -23,7 +23,8 @@ class Invocation:
         self.debug = "--debug" in words[:split]
         self.arguments = [word for word in words[:split] if word != "--debug"]
         self.command: str | None = None
-        if self.arguments[:1] and self.arguments[0] in _TAKE_A_COMMAND:
+        first, second = [*self.arguments, "", ""][:2]
+        if first in _TAKE_A_COMMAND or f"{first} {second}" in _TAKE_A_COMMAND:
             self.command = " ".join(words[split + 1 :]) or None
         else:
             self.arguments += words[split:]

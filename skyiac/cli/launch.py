@@ -114,6 +114,10 @@ def _load_task(run: Invocation, file: str | None, overrides: "Overrides", with_m
 
     if run.command is not None and file is None:
         return load.from_command(run.command, overrides, run.workspace)
+    return load.from_file(task_file(run, file), overrides, run.workspace, with_mounts=with_mounts)
+
+
+def task_file(run: Invocation, file: str | None) -> str:
     if file is None or run.command is not None:
         raise InputError(
             "Give either a task file or a command.", "For example `task.yaml`, or `-- echo hello`."
@@ -122,7 +126,7 @@ def _load_task(run: Invocation, file: str | None, overrides: "Overrides", with_m
         raise InputError(
             f"There is no task file `{shorten(file)}`.", "Check the path. A command goes after `--`."
         )
-    return load.from_file(file, overrides, run.workspace, with_mounts=with_mounts)
+    return file
 
 
 def _conclude(run: Invocation, name: str, job: "Job | None", detached: bool) -> int:

@@ -46,6 +46,10 @@ class Cloud(ABC):
         """How a node logs in with its own identity, if this is a registry of the cloud's."""
         return None
 
+    def is_full(self, error: str) -> bool:
+        """Whether a failed creation, where there is no other place to try, is worth repeating later."""
+        return False
+
     def read_node(self, outputs: Mapping[str, Any]) -> Node:
         route = Route.from_data(outputs["route"])
         return Node(outputs["rank"], route, outputs["internalIp"], outputs["power"], outputs.get("machineId"))

@@ -22,6 +22,7 @@ STACK_TAG, CLUSTER_TAG, BACKEND_TAG, OWNER_TAG = (
 )
 ASSET_TAG = "skyiac:asset"  # a bucket or volume has it in place of a cluster's, so that no sweep takes it
 
+MANAGES_CLUSTERS = "manages_clusters"  # among the settings of a controller's cluster
 MACHINE, VOLUME = "instance", "volume"  # the kinds of Tagged that may hold data
 _CLOCK_SKEW_SECONDS = 900  # beyond this, clouds refuse a signed request
 _UPDATE_SECONDS = 3600
@@ -246,6 +247,10 @@ class RentedCloud(Cloud):
 
         script = files(f"skyiac.clouds.{self.package}") / "notice_script.py"
         return script.read_text() if script.is_file() else None
+
+    def may_manage_clusters(self, settings: Mapping[str, Any]) -> bool:
+        """Whether its program gives a node with the setting MANAGES_CLUSTERS the rights to make others."""
+        return False
 
     def why_key_stays(self, spec: ClusterSpec) -> str | None:
         """Why the SSH key of these machines cannot be replaced, if it cannot."""

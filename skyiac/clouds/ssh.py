@@ -7,6 +7,8 @@ from skyiac.core.model import ClusterSpec
 from skyiac.core.text import plural
 from skyiac.task.model import Task
 
+NO_HOST = "has no host to spare"
+
 
 class SshPools(OwnMachines):
     name = "ssh"
@@ -18,6 +20,10 @@ class SshPools(OwnMachines):
 
     def is_set_up(self, config: Config) -> bool:
         return bool(config.pools)
+
+    def is_full(self, error: str) -> bool:
+        """A host that is leased or out of reach may come back. One that is unfit will not."""
+        return NO_HOST in error and ("leased to cluster" in error or "Cannot reach" in error)
 
     def readiness(self, config: Config) -> str:
         if not config.pools:

@@ -1,5 +1,7 @@
 """Which clusters have which buckets, and the buckets that go with a cluster."""
 
+from collections.abc import Sequence
+
 from skyiac.core import held_buckets
 from skyiac.core.buckets import Bucket
 from skyiac.core.errors import SkyiacError
@@ -40,16 +42,20 @@ def loss_in_words(cluster: Cluster) -> str:
 
 def release(workspace: Workspace, gone: Cluster, on_event: OnEvent) -> None:
     """Once the cluster is down. A failure is a warning, and leaves the bucket in `storage ls`."""
-    for bucket in going_with(gone):
-        try:
-            _delete_unless_needed(workspace, bucket, gone.name, on_event)
-        except SkyiacError as error:
-            text = f"{bucket} is not deleted. {error.message} `skyiac storage delete {bucket}` tries again."
-            on_event(Notice(text, is_warning=True))
+    delete_temporary(workspace, going_with(gone), gone.name, on_event)
     if kept := [
         str(one.bucket) for one in held_buckets.parse(gone.buckets) if one.is_own and not one.is_temporary
     ]:
         on_event(Notice(f"Kept: {listing(kept)}. `skyiac storage delete` removes a bucket."))
+
+
+def delete_temporary(workspace: Workspace, going: Sequence[Bucket], user: str, on_event: OnEvent) -> None:
+    for bucket in going:
+        try:
+            _delete_unless_needed(workspace, bucket, user, on_event)
+        except SkyiacError as error:
+            text = f"{bucket} is not deleted. {error.message} `skyiac storage delete {bucket}` tries again."
+            on_event(Notice(text, is_warning=True))
 
 
 def _delete_unless_needed(workspace: Workspace, bucket: Bucket, cluster: str, on_event: OnEvent) -> None:

@@ -11,7 +11,7 @@ from skyiac.cluster.failover import Attempt
 from skyiac.cluster.records import read_cluster
 from skyiac.cluster.updates import Updater
 from skyiac.core.autostop import IdleRule
-from skyiac.core.errors import EngineError, SkyiacError
+from skyiac.core.errors import EngineError, NoPlaceError, SkyiacError
 from skyiac.core.events import Notice, Working
 from skyiac.core.model import Cluster, ClusterSpec
 from skyiac.core.placement import Placement
@@ -165,13 +165,14 @@ class Creator:
 
     def _exhausted(self) -> SkyiacError:
         may_pass = any(attempt.verdict.may_pass for attempt in self._attempts)
-        return SkyiacError(
+        return NoPlaceError(
             f"{self.updater.stack.name} could not be created in any approved place, "
             "and nothing of it is left.\n"
             f"{failover.table(self._attempts)}",
             "Pass --retry-until-up to keep trying, or allow other regions or hardware."
             if may_pass
             else "Put right what the table says, then try again.",
+            may_pass,
         )
 
 

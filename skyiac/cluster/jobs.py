@@ -5,7 +5,7 @@ import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 
 from skyiac.agent import wire
@@ -37,6 +37,7 @@ def submit(
     token: str | None = None,
     buckets: Sequence[BucketUse] = (),
     mounts: Sequence[wire.Message] | None = None,
+    variables: Mapping[str, str] = {},
 ) -> Job | None:
     """Send the files and queue the job. None if the task has no script.
 
@@ -45,6 +46,7 @@ def submit(
     All submissions with one `token` make one job.
     `mounts` are the others than buckets, each with a `kind`, `target` and `source` (agent/storage/kept.py).
     They take the place of those that the nodes keep, which None leaves as they are.
+    `variables` are skyiac's own, without their prefix, and win over the scheduler's.
     """
     cluster, run_on = session.cluster, (task.num_nodes or 1) * session.cluster.spec.hosts
     if run_on > len(cluster.nodes):
@@ -83,6 +85,7 @@ def submit(
             **needs,
             "phases": phases,
             "env": {**task.envs, **task.secrets, **ray.variables(task, cluster.spec, needs)},
+            "variables": dict(variables),
             "peers": _introduce_nodes(session, ranks),
             "node_ips": [node.internal_ip for node in cluster.nodes],
             "user": session.workspace.user,
@@ -164,9 +167,13 @@ def stream_log(
     tail: int = 0,
     rank: int | None = None,
     on_output: Callable[[JobOutput], None] | None = None,
+    after: Mapping[int, int] = {},
 ) -> Job:
-    """Report a job's output, by default as events. After a lost connection it goes on from the same byte."""
-    offsets: dict[int, int] = {}
+    """Report a job's output, by default as events. After a lost connection it goes on from the same byte.
+
+    `after` has, for every rank, the bytes that the caller has already.
+    """
+    offsets = dict(after)
 
     def on_frame(frame: wire.Message, data: bytes) -> None:
         nonlocal job_id

@@ -39,6 +39,7 @@ class Launcher:
     retries_until_up: bool = False
     source: "Source | None" = None
     policy: Policy = NO_POLICY
+    approved: ClusterSpec | None = None  # for a new cluster, in place of a search for offers
     hold: Hold = field(default_factory=Hold)  # taken before a cluster that runs is changed
     _warned: set[str] = field(default_factory=set)
     _has_other_rule: bool = False  # node 0's autostop is not the state's
@@ -56,6 +57,10 @@ class Launcher:
                         return session
                     session.close()
         return self._through_engine(failed=cached)
+
+    def new_spec(self) -> ClusterSpec:
+        """What a cluster of a name that is not in use would get, with every check. Nothing is changed."""
+        return self._checked_spec(None)
 
     def _through_engine(self, failed: Cluster | None) -> Session | None:
         from skyiac.cluster.ownership import asking_by_name
@@ -178,6 +183,9 @@ class Launcher:
 
     def _new_spec(self, before: ClusterSpec | None) -> ClusterSpec:
         from skyiac.cluster.choice import new_spec
+
+        if self.approved:
+            return self.approved
 
         def choose(task: Task) -> ClusterSpec:
             return new_spec(self.workspace, task, before, self.confirm, self.on_event, self.policy)

@@ -36,7 +36,11 @@ _HINTS = {"stopped": "Run `skyiac status --refresh`.", "version": "Upgrade skyia
 
 
 class Session:
-    def __init__(self, workspace: Workspace, cluster: Cluster, on_event: OnEvent) -> None:
+    def __init__(
+        self, workspace: Workspace, cluster: Cluster, on_event: OnEvent, *, patience: float | None = None
+    ) -> None:
+        """With `patience`, a node that is silent for that many seconds is lost, and is not dialled again."""
+        self._patience = patience
         self.workspace = workspace
         self.cluster = cluster
         self.on_event = on_event
@@ -74,6 +78,8 @@ class Session:
             connection = _connect(node.route, self.cluster.private_key)
             try:
                 link = AgentLink(connection, self.cluster.node_id(rank))
+                if self._patience:
+                    link.wait_at_most(self._patience)
                 report = link.call("ping")
             except BaseException as error:
                 connection.close()
@@ -109,6 +115,8 @@ class Session:
             try:
                 return action(head)
             except UnreachableError:
+                if self._patience:
+                    raise
                 self.on_event(Notice(f"Lost the connection to {self.cluster.name}. Reconnecting.", True))
                 self._reconnect()
 

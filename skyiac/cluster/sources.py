@@ -79,6 +79,14 @@ def git_order(workspace: Workspace, task: Task, is_launch: bool) -> wire.Message
     return {**found, "ref": task.workdir.ref, "overlays": overlays}
 
 
+def pinned(workspace: Workspace, task: Task, source: GitSource) -> GitSource:
+    """At the commit that its `ref` has now, if the repository can be asked from here."""
+    try:
+        return source._replace(ref=_look_up(workspace, task, source)["commit"])
+    except _Unreachable:
+        return source
+
+
 def ways_to(url: str, workspace: Workspace) -> list[wire.Message]:
     """In the order to try them. As in SkyPilot, a login for the other protocol will do too."""
     scp = _SCP_FORM.fullmatch(url)

@@ -16,21 +16,22 @@ _MAX_WARNINGS = 10
 
 
 def send_files(session: Session, task: Task, ranks: Sequence[int]) -> None:
+    ignores = not task.has_sifted_files
     if isinstance(task.workdir, Path):
-        _send(session, Mount(task.workdir, f"~/{WORKDIR}"), "the workdir", ranks)
+        _send(session, Mount(task.workdir, f"~/{WORKDIR}"), "the workdir", ranks, ignores)
     for number, mount in enumerate(task.file_mounts, 1):
         holds_secret = any(secret and secret in mount.target for secret in task.secrets.values())
-        _send(session, mount, f"file mount {number}" if holds_secret else mount.target, ranks)
+        _send(session, mount, f"file mount {number}" if holds_secret else mount.target, ranks, ignores)
 
 
-def _send(session: Session, mount: Mount, label: str, ranks: Sequence[int]) -> None:
+def _send(session: Session, mount: Mount, label: str, ranks: Sequence[int], ignores: bool) -> None:
     from skyiac.remote import sync
     from skyiac.remote.scan import scan
 
     workspace, on_event = session.workspace, session.on_event
     for rank in ranks:
         sync.begin(session.link(rank), mount.target)
-    listing = scan(mount.source, workspace.environ, never=workspace.home)
+    listing = scan(mount.source, workspace.environ, never=workspace.home, ignores=ignores)
     private = get_cloud(session.cluster.spec.cloud).is_this_machine
     progress = dict.fromkeys(ranks, (0, 0))
 

@@ -1,6 +1,7 @@
 """Taking a cluster down. It leaves the list only when the state shows nothing left."""
 
 import contextlib
+import time
 
 from skyiac.clouds import RENTED, get_cloud
 from skyiac.clouds.rented import CloudError
@@ -41,6 +42,26 @@ def take_down(
             raise ClusterNotFoundError(name)
 
 
+def give_up(workspace: Workspace, name: str, ending: str, on_event: OnEvent, *, is_abrupt: bool) -> float:
+    """For a controller: the cluster goes if there is one, and its buckets stay. Returns what it has cost."""
+    with Cache(workspace).lock(name), open_stack(workspace, name, on_event) as stack:
+        cluster = read_cluster(workspace, stack)
+        if cluster is None:
+            if stack.state is not None:
+                _remove_stack_without_record(stack)
+            return 0
+        ownership.refuse_if_moving(cluster)
+        metered = _as_it_is_now(workspace, stack, cluster) if cluster.spec.placement else cluster
+        destroy(
+            *(workspace, stack, cluster, on_event),
+            ending=ending,
+            runs_hooks=not is_abrupt,
+            flushes=not is_abrupt,
+            keeps_buckets=True,
+        )
+        return metered.spend_by(time.time())
+
+
 def destroy(
     workspace: Workspace,
     stack: Stack,
@@ -50,13 +71,14 @@ def destroy(
     purge: bool = False,
     ending: str = "taken down",
     runs_hooks: bool = True,
+    flushes: bool = True,
     keeps_buckets: bool = False,  # also those with `persistent: false`, for the cluster that takes its place
 ) -> None:
     if runs_hooks and cluster.hooks != NO_HOOKS:
         from skyiac.cluster import hooks
 
         hooks.run(workspace, _as_it_is_now(workspace, stack, cluster), "down", on_event)
-    if cluster.buckets or cluster.spec.volumes:
+    if flushes and (cluster.buckets or cluster.spec.volumes):
         from skyiac.cluster import mounting
 
         mounting.flush(workspace, _as_it_is_now(workspace, stack, cluster), "down", on_event)

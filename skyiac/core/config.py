@@ -58,6 +58,25 @@ class CloudSettings(NamedTuple):
         }
 
 
+class ControllerSettings(NamedTuple):
+    """Of a controller that has a cluster of its own."""
+
+    on_this_machine: bool = False  # whatever the backend
+    resources: "Value | None" = None  # for the task language to read
+    idle_minutes: float = 10
+    python: str | None = None  # on its node, with skyiac's dependencies; if None, they are installed
+    envs: tuple[str, ...] = ()  # the names of variables that go there from the user's shell
+    env_file: str | None = None
+    files: tuple[str, ...] = ()
+
+
+class JobsSettings(NamedTuple):
+    controller: ControllerSettings = ControllerSettings()
+    webhook: str | None = None
+    max_parallel: int = 16  # of one sweep
+    unreachable_minutes: float = 10
+
+
 @dataclass(frozen=True)
 class Config:
     path: Path
@@ -74,6 +93,7 @@ class Config:
     docker_run_options: tuple[str, ...] = ()
     expected_hours: float = 1  # of a job, against which the optimizer sets what is paid once
     stores: Mapping[str, "Value"] = field(default_factory=dict)  # for each store's own module to read
+    jobs: JobsSettings = field(default_factory=JobsSettings)
     warnings: tuple[str, ...] = ()
 
     def allows(self, cloud: str) -> bool:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from skyiac.core.cloud_names import CLOUD_NAMES, misspelling, parse_cloud
-from skyiac.core.config import CloudSettings, Config, PoolHost, parse_destination
+from skyiac.core.config import CloudSettings, Config, JobsSettings, PoolHost, parse_destination
 from skyiac.core.document import read_document
+from skyiac.core.jobs_settings import read_jobs
 from skyiac.core.problems import Problems
 from skyiac.core.run_options import DOCKER
 from skyiac.core.scalars import (
@@ -23,14 +24,14 @@ from skyiac.core.scalars import (
     number,
     parse_number,
 )
-from skyiac.core.shapes import Either, Fields, Key, ListOf, MapOf, Record, Schema, Shape
+from skyiac.core.shapes import Either, Fields, Key, Later, ListOf, MapOf, Record
 from skyiac.core.state_settings import USER_NAME, shared_keys
 from skyiac.core.text import near_misses
 from skyiac.core.value import Value
 
 _FORMAT = 1
 _SKYPILOT_SECTIONS = (
-    *("active_workspace", "api_server", "daemons", "dashboard", "data", "db", "jobs", "logs"),
+    *("active_workspace", "api_server", "daemons", "dashboard", "data", "db", "logs"),
     *("metrics", "nvidia_gpus", "plugins", "provision", "rbac", "serve", "workspace", "workspace_config"),
     "workspaces",
 )
@@ -90,6 +91,7 @@ def _read(path: Path, document: Value, problems: Problems) -> Config:
         docker_run_options=top.get("docker", {}).get("run_options", ()),
         expected_hours=top.get("optimizer", {}).get("expected_hours", Config.expected_hours),
         stores=top["storage"].entries() if "storage" in top else {},
+        jobs=read_jobs(top["jobs"], path.parent, problems) if "jobs" in top else JobsSettings(),
     )
 
 
@@ -194,21 +196,8 @@ def _discount(text: str) -> float:
     return fraction
 
 
-class _Later(Shape):
-    """Left as a Value, for the function that knows what goes with it."""
-
-    def read(self, value: Value, problems: Problems) -> Any:
-        return value
-
-    def write(self, data: Any) -> Any:
-        return data.content
-
-    def schema(self, with_variables: bool) -> Schema:
-        return {}
-
-
 _NEAR_OURS = ("vpc_names", "allowed_contexts")  # SkyPilot's, and no slip
-_LATER = Key(_Later(), "")
+_LATER = Key(Later(), "")
 _NAMES = ListOf(WORD, or_one=True)
 _LOGIN = {
     "user": Key(matching(r"\w[\w.@\\$-]*", "a login name"), "The login."),
@@ -258,6 +247,7 @@ _TOP = Record(
         "state": Key(Record(None, _STATE), "Where the stacks are kept."),
         "ssh": _LATER,
         "storage": _LATER,
+        "jobs": _LATER,
         "allowed_clouds": _LATER,
         "network": Key(Record(None, _NETWORK), "Who may reach the nodes."),
         "catalog": Key(Record(None, _CATALOG), "Where prices come from."),

@@ -30,6 +30,14 @@ class BusyError(SkyiacError):
         super().__init__(f"Another command is changing {what} ({holder}).", hint)
 
 
+class NoPlaceError(SkyiacError):
+    """A cluster could be created nowhere, and nothing of it is left."""
+
+    def __init__(self, message: str, hint: str, may_pass: bool) -> None:
+        super().__init__(message, hint)
+        self.may_pass = may_pass  # with time, as a lack of capacity does
+
+
 class JobNotFoundError(SkyiacError):
     pass
 

@@ -213,3 +213,16 @@ class Record(Shape):
             "additionalProperties": False,
             **({"required": required} if required else {}),
         }
+
+
+class Later(Shape):
+    """Left as a Value, for the function that knows what goes with it."""
+
+    def read(self, value: Value, problems: Problems) -> Any:
+        return value
+
+    def write(self, data: Any) -> Any:
+        return data.content
+
+    def schema(self, with_variables: bool) -> Schema:
+        return {}

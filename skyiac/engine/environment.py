@@ -51,6 +51,14 @@ def uses_passphrase(workspace: Workspace) -> bool:
     return provider == "passphrase" or (provider == "default" and not workspace.is_service)
 
 
+def passphrase(workspace: Workspace) -> str | None:
+    """As the engine reads it."""
+    if "PULUMI_CONFIG_PASSPHRASE" in workspace.environ:
+        return workspace.environ["PULUMI_CONFIG_PASSPHRASE"]
+    path = _passphrase_file(workspace)
+    return path.read_text(errors="surrogateescape").strip() if path else None
+
+
 def _passphrase_file(workspace: Workspace) -> Path | None:
     named = workspace.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE") or workspace.config.passphrase_file
     if named:

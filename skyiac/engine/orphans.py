@@ -31,15 +31,20 @@ def outlast(note: Path, name: str, on_event: OnEvent) -> None:
         token = note.read_text()
     except FileNotFoundError:
         return
-    if engines := _engines(token):
+    if _engines(token):
         on_event(Working(f"Waiting for the Pulumi engine that a killed command left working on {name}"))
-        for pid in engines:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGINT)  # it finishes the steps that it has begun, and saves them
+        interrupt(note)
         while _engines(token):
             time.sleep(0.1)
     _end(token)
     note.unlink(missing_ok=True)
+
+
+def interrupt(note: Path) -> None:
+    """The engine finishes the steps that it has begun, and saves them."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for pid in _engines(note.read_text()):
+            os.kill(pid, signal.SIGINT)
 
 
 def _end(token: str) -> None:

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -33,7 +34,7 @@ class Stack:
         self._runner = runner
         self._on_event = on_event
         self._file = stack_file.path_in(runner.folder, name)
-        self._note = runner.workspace.clusters_folder / f".{name}.engine"
+        self._note = _note_of(runner.workspace, name)
 
     def outlast_orphans(self) -> None:
         orphans.outlast(self._note, self.name, self._on_event)
@@ -230,6 +231,15 @@ def open_scratch_stack(workspace: Workspace, name: str, on_event: OnEvent) -> It
         environ = {**workspace.environ, "PULUMI_CONFIG_PASSPHRASE": "nothing is encrypted"}
         with open_stack(replace(elsewhere, environ=environ), name, on_event) as stack:
             yield stack
+
+
+def interrupt_engine(workspace: Workspace, name: str) -> None:
+    """As Ctrl-C would, for a run that another thread has started. A second call ends it at once."""
+    orphans.interrupt(_note_of(workspace, name))
+
+
+def _note_of(workspace: Workspace, name: str) -> Path:
+    return workspace.clusters_folder / f".{name}.engine"
 
 
 def stack_names(workspace: Workspace, on_event: OnEvent) -> list[str]:

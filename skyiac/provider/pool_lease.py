@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from skyiac.agent import layout, wire
+from skyiac.clouds.ssh import NO_HOST
 from skyiac.core.config import PoolHost, load_config
 from skyiac.core.errors import AgentError, NodeError, SkyiacError, UnreachableError
 from skyiac.core.model import Accelerator, Route
@@ -43,7 +44,7 @@ class PoolLease(ResourceType):
                 failures.append(error)
         reasons = "".join(f"\n  {failure.message}" for failure in sorted(failures, key=str))
         hint = next((f.hint for f in failures if f.hint), "Take a cluster down, or add hosts to the pool.")
-        raise SkyiacError(f"Pool {inputs['pool']} has no host to spare:{reasons}", hint)
+        raise SkyiacError(f"Pool {inputs['pool']} {NO_HOST}:{reasons}", hint)
 
     def read(self, outputs: Properties) -> Properties:
         with _reconnect(outputs) as connection:

@@ -1,7 +1,7 @@
 """Talking to a node's agent over one SSH channel."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import paramiko
 
@@ -30,6 +30,11 @@ class AgentLink:
         _await_greeting(connection, push, allowed_exit=0)
         self._channel = connection.start(start)
         _await_greeting(connection, self._channel)
+
+    def wait_at_most(self, seconds: float) -> None:
+        """For a link that is kept for long, and asked now and then."""
+        self._channel.settimeout(seconds)
+        self.connection.doze()
 
     def call(self, op: str, **fields: object) -> wire.Message:
         return self.stream(lambda: wire.request(op, **fields), lambda message, data: None)
@@ -70,6 +75,36 @@ def ask_host(connection: Connection, op: str, **fields: object) -> wire.Message:
     _send_input(connection, channel, bundle.content() + wire.pack(wire.request(op, **fields)))
     _await_greeting(connection, channel)
     return _receive(connection, channel)[0]
+
+
+def run_line(connection: Connection, command: str, given: Iterable[bytes] = ()) -> tuple[int, str]:
+    """The exit code, and all that it printed."""
+    channel, output = connection.start(command), b""
+    with connection.reporting_loss():
+        channel.set_combine_stderr(True)
+        try:
+            for chunk in given:
+                channel.sendall(chunk)
+            channel.shutdown_write()
+        except OSError:
+            if not channel.exit_status_ready():
+                raise
+        while data := channel.recv(2**16):
+            output += data
+        return channel.recv_exit_status(), output.decode(errors="replace")
+
+
+class ProgramLink:
+    """To another program on a node that speaks the agent's frames."""
+
+    def __init__(self, connection: Connection, command: str) -> None:
+        self._connection, self._channel = connection, connection.start(command)
+        _await_greeting(connection, self._channel)
+
+    def call(self, message: wire.Message) -> wire.Message:
+        with self._connection.reporting_loss():
+            self._channel.sendall(wire.pack(message))
+        return _receive(self._connection, self._channel)[0]
 
 
 def _receive(connection: Connection, channel: paramiko.Channel) -> tuple[wire.Message, bytes]:

@@ -48,6 +48,11 @@ def run_once(size: int) -> str:
     return _sh(f'{_FIND_PYTHON}; exec "$python" {_PYTHON_FLAGS} -c "{loader}" host')
 
 
+def as_node(node_id: str, line: str) -> str:
+    """A line for `sh` that runs in the node's folder, and is ended with the node."""
+    return _in_node_folder(node_id, f"export {layout.NODE_MARKER}={node_id}; {line}")
+
+
 def _gateway(node_id: str, agent: str) -> str:
     return f"export {layout.NODE_MARKER}={node_id}; exec ./python {_PYTHON_FLAGS} {agent} gateway"
 

@@ -59,6 +59,10 @@ class Connection:
             channel.exec_command(command)
             return channel
 
+    def doze(self) -> None:
+        """Paramiko wakes ten times a second, which thousands of idle connections cannot afford."""
+        self._transport.sock.settimeout(_KEEPALIVE_SECONDS)
+
     def open_tunnel(self, host: str, port: int) -> paramiko.Channel:
         return self._transport.open_channel("direct-tcpip", (host, port), ("", 0), timeout=CONNECT_SECONDS)
 

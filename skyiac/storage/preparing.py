@@ -9,7 +9,7 @@ from skyiac.clouds import RENTED
 from skyiac.clouds.stores import get_store
 from skyiac.clouds.stores.settings import Credentials
 from skyiac.core import held_buckets
-from skyiac.core.buckets import BucketUse, Location
+from skyiac.core.buckets import Bucket, BucketUse, Location
 from skyiac.core.errors import InputError, SkyiacError
 from skyiac.core.events import Change, Notice, OnEvent, Plan
 from skyiac.core.model import Cluster, ClusterSpec
@@ -70,6 +70,10 @@ class Preparation(WantedBuckets):
     @property
     def new(self) -> list[Chosen]:
         return [one for one in self.chosen if one.new]
+
+    @property
+    def temporary(self) -> list[Bucket]:
+        return [one.bucket for one in self.chosen if one.is_temporary]
 
     def resources(self) -> list[list[dict[str, Any]]]:
         """Of each new bucket, from its program under mocks."""

@@ -10,7 +10,7 @@ from skyiac.task.model import Task
 
 if TYPE_CHECKING:
     from skyiac.changes.policy import Policy
-    from skyiac.core.buckets import BucketUse
+    from skyiac.core.buckets import Bucket, BucketUse
     from skyiac.core.held_buckets import HeldBucket
 
 # Whether a cluster can do without the buckets that the task does not name.
@@ -58,6 +58,11 @@ class WantedBuckets:
     @property
     def changes_stacks(self) -> bool:
         return False
+
+    @property
+    def temporary(self) -> "list[Bucket]":
+        """Those that are deleted when the work is over."""
+        return []
 
     def announce(self, with_resources: bool) -> str:
         """Say what will be done. Returns what the question has after the cluster's name."""

@@ -4,9 +4,21 @@ from skyiac.core.cloud_names import CLOUD_NAMES
 from skyiac.core.model import MAX_NODES
 from skyiac.core.problems import Problems
 from skyiac.core.run_options import DOCKER
-from skyiac.core.scalars import BOOLEAN, FREE_MAP, TEXT, WORD, Anything, Choice, integer, matching, number
+from skyiac.core.scalars import (
+    BOOLEAN,
+    FREE_MAP,
+    TEXT,
+    WORD,
+    Anything,
+    Choice,
+    integer,
+    matching,
+    notation,
+    number,
+)
 from skyiac.core.shapes import Either, Fields, Key, ListOf, MapOf, Record
 from skyiac.core.value import VARIABLE_NAME
+from skyiac.task import notations
 from skyiac.task.model import GitSource, Header
 from skyiac.task.resources import ResourcesShape
 from skyiac.task.service import POOL, SERVICE
@@ -17,6 +29,7 @@ _VALUES = {"type": "object", "additionalProperties": {"type": ["string", "number
 _ENVS = {**_VALUES, "propertyNames": {"pattern": f"^{VARIABLE_NAME}$"}}
 _DATA_SIZE = MapOf(number(may_be_zero=True))
 _DELAY = matching("[0-9]+[smhdwSMHDW]?", "seconds, or a time such as 30s or 5m")
+_TIME = notation(notations.parse_time_limit, 30, "90s", "48h", write=notations.write_time_limit)
 
 
 def _check_config(fields: Fields, problems: Problems) -> None:
@@ -30,6 +43,9 @@ def _check_task(fields: Fields, problems: Problems) -> None:
     for key in ("inputs", "outputs"):
         if len(fields.get(key, ())) > 1:
             problems.add(fields.at[key].problem("it takes one `URL: GB` entry.", "Keep one."))
+    for key, needed in (("deadline", "duration"), ("duration", "deadline"), ("changeover", "deadline")):
+        if fields.given(key) and not fields.given(needed):
+            problems.add(fields.at[key].problem(f"it needs `{needed}` too.", "Add that, or remove this."))
 
 
 def _check_header(fields: Fields, problems: Problems) -> None:
@@ -92,6 +108,13 @@ TASK = Record(
             Record(None, {"config_overrides": Key(_CONFIG, "Settings for this task.")}),
             "The older place of `config`.",
         ),
+        "deadline": Key(
+            notation(notations.parse_deadline, "60h", "2030-05-17T09:00Z"),
+            "When a managed job must be done. It then mixes spot and on-demand machines.",
+        ),
+        "duration": Key(_TIME, "How long `run` takes if nothing disturbs it. It goes with `deadline`."),
+        "changeover": Key(_TIME, "The time that each new cluster costs, with the work lost. Default 12m."),
+        "max_cost": Key(number(may_be_zero=False), "US dollars at which a managed job is stopped."),
         "event_callback": Key(TEXT, "A script for a managed job's changes of state."),
         "api_server_access": Key(BOOLEAN, "Whether the job may call SkyPilot's server."),
         "inputs": Key(_DATA_SIZE, "The data that the task reads, as `URL: GB`."),

@@ -7,17 +7,23 @@ from skyiac.core.problems import Problems
 from skyiac.core.text import shorten
 from skyiac.core.value import Value
 from skyiac.core.workspace import Workspace
-from skyiac.task.model import Overrides, Pipeline, Task
+from skyiac.task.model import Header, Overrides, Pipeline, Task
 from skyiac.task.reader import Reader
 from skyiac.task.unsupported import can_launch
 
 
 def read_file(
-    file: str, overrides: Overrides, workspace: Workspace, problems: Problems, *, with_mounts: bool = True
+    file: str,
+    overrides: Overrides,
+    workspace: Workspace,
+    problems: Problems,
+    *,
+    with_mounts: bool = True,
+    is_managed: bool = False,
 ) -> Pipeline:
     """All of the file that can be read. It is whole only if no error is noted."""
     with problems.collecting():
-        reader = Reader(overrides, workspace, problems, with_mounts)
+        reader = Reader(overrides, workspace, problems, with_mounts, is_managed)
         documents = read_documents(workspace.path(file), problems, file)
         if not documents:
             hint = "A task needs at least one key, such as `run: echo hello`."
@@ -26,9 +32,16 @@ def read_file(
     return Pipeline(())
 
 
-def read_command(command: str | None, overrides: Overrides, workspace: Workspace, problems: Problems) -> Task:
+def read_command(
+    command: str | None,
+    overrides: Overrides,
+    workspace: Workspace,
+    problems: Problems,
+    *,
+    is_managed: bool = False,
+) -> Task:
     document = Value({"run": Value(command, "the command")}, "")
-    task = Reader(overrides, workspace, problems, with_mounts=False).task(document)
+    task = Reader(overrides, workspace, problems, with_mounts=False, is_managed=is_managed).task(document)
     return task if task.name or not command else replace(task, name=_name_after(command))
 
 
@@ -56,6 +69,27 @@ def from_command(command: str, overrides: Overrides, workspace: Workspace) -> Ta
     task = read_command(command, overrides, workspace, problems)
     problems.refuse("error", "blocker")
     return task
+
+
+def managed_from_file(file: str, overrides: Overrides, workspace: Workspace) -> Pipeline:
+    """What a managed job can run. The first task has the warnings of all."""
+    problems = Problems()
+    header = (pipeline := read_file(file, overrides, workspace, problems, is_managed=True)).header
+    problems.refuse("error", "blocker")
+    tasks = [replace(t, resources=tuple(filter(can_launch, t.resources))) for t in pipeline.tasks]
+    if overrides.name and len(tasks) > 1:  # it names the job, and each task keeps its own
+        own = read_file(file, replace(overrides, name=None), workspace, Problems(), is_managed=True).tasks
+        tasks = [replace(task, name=named.name) for task, named in zip(tasks, own, strict=True)]
+    if overrides.name:
+        header = Header(overrides.name)
+    return Pipeline((replace(tasks[0], warnings=tuple(map(str, problems.of("warning")))), *tasks[1:]), header)
+
+
+def managed_from_command(command: str, overrides: Overrides, workspace: Workspace) -> Pipeline:
+    problems = Problems()
+    task = read_command(command, overrides, workspace, problems, is_managed=True)
+    problems.refuse("error", "blocker")
+    return Pipeline((task,))
 
 
 def _name_after(command: str) -> str | None:

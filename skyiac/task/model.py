@@ -180,12 +180,17 @@ class Task:
     service: Service | None = field(default=None, repr=False)
     pool: Mapping[str, float] | None = None
     config: Mapping[str, Any] | None = None
+    deadline: str | None = None  # as `notations.parse_deadline` gives it
+    duration: int | None = None  # seconds
+    changeover: int | None = None  # seconds
+    max_cost: float | None = None
     event_callback: str | None = None
     api_server_access: bool | None = None
     inputs: Mapping[str, float] | None = None
     outputs: Mapping[str, float] | None = None
     warnings: tuple[str, ...] = field(default=(), compare=False)
     drops_file_mounts: bool = field(default=False, compare=False)  # it says `file_mounts: {}`
+    has_sifted_files: bool = field(default=False, compare=False)  # the ignore rules are already applied
 
 
 class Header(NamedTuple):
@@ -215,3 +220,4 @@ class Overrides:
     env_files: tuple[str, ...] = ()
     secrets: tuple[str, ...] = field(default=(), repr=False)
     secret_files: tuple[str, ...] = ()
+    managed: Mapping[str, str] = field(default_factory=dict)  # `deadline` and its kin, by their keys

@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import datetime
 
 from skyiac.core.cloud_names import MOST_SPLITS, parse_cloud
 from skyiac.core.text import NUMBER
@@ -73,6 +74,27 @@ def parse_time_limit(text: str) -> int:
 def write_time_limit(seconds: int) -> str:
     unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
     return f"{seconds // _SECONDS[unit]}{unit}"
+
+
+def parse_deadline(text: str) -> str:
+    """A time from the launch on, or a moment with its zone. A moment with none would depend on the reader."""
+    try:
+        return write_time_limit(parse_time_limit(text))
+    except ValueError:
+        pass
+    try:
+        moment = datetime.fromisoformat(re.sub("[Zz]$", "+00:00", text.strip()))
+        if moment.tzinfo and moment.timestamp() > 0:
+            return moment.isoformat()
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError("expected a time such as 60h, or a moment with its zone, such as 2030-05-17T09:00Z")
+
+
+def moment_of(deadline: str, launched_at: float) -> float:
+    if "T" in deadline:
+        return datetime.fromisoformat(deadline).timestamp()
+    return launched_at + parse_time_limit(deadline)
 
 
 def parse_ports(text: str) -> tuple[str, ...]:

@@ -14,22 +14,32 @@ from skyiac.task.language import HEADER, TASK
 from skyiac.task.model import GitSource, Header, Overrides, Pipeline, Task
 from skyiac.task.mounts import Paths
 from skyiac.task.resources import read_flags, read_resources
-from skyiac.task.unsupported import note_unsupported
+from skyiac.task.unsupported import MANAGED_KEYS, note_unsupported
 
 _ABSENT = Value(None, "", key="absent")
 _SENT_BY_UP = ("file_mounts", "volumes")
-_TAKEN_AS_READ = ("name", "num_nodes", "engine", "service", "pool", "api_server_access", "inputs", "outputs")
+_TAKEN_AS_READ = (
+    *("name", "num_nodes", "engine", "service", "pool", "api_server_access", "inputs", "outputs"),
+    *MANAGED_KEYS,
+)
 
 
 class Reader:
     def __init__(
-        self, overrides: Overrides, workspace: Workspace, problems: Problems, with_mounts: bool
+        self,
+        overrides: Overrides,
+        workspace: Workspace,
+        problems: Problems,
+        with_mounts: bool,
+        is_managed: bool = False,
     ) -> None:
         self._problems = problems
         self._with_mounts = with_mounts
+        self._is_managed = is_managed
         self._paths = Paths(workspace, problems)
         self._resource_flags = read_flags(overrides.resources, problems)
         flags = {"name": overrides.name, "num_nodes": overrides.num_nodes, "workdir": overrides.workdir}
+        flags |= overrides.managed
         self._flags = {
             key: Value(text, f"--{key.replace('_', '-')}") for key, text in flags.items() if text is not None
         }
@@ -50,9 +60,7 @@ class Reader:
         if header:
             self._check_header(header, first, len(documents) - 1, [task.name for task in tasks if task.name])
         if len(documents) - has_header > 1:
-            kind = "job groups" if header and header.execution == "parallel" else "pipelines"
-            text = f"a second task starts here, and skyiac does not run {kind}."
-            self._problems.add(documents[has_header + 1].problem(text, "Split the file.", "blocker"))
+            self._check_several(header, documents[has_header + 1])
         return Pipeline(tuple(tasks), header)
 
     def task(self, document: Value) -> Task:
@@ -102,7 +110,7 @@ class Reader:
             from skyiac.task.volumes import settled
 
             task = settled(task, fields, problems)
-        note_unsupported(task, fields, problems)
+        note_unsupported(task, fields, problems, self._is_managed)
         return task
 
     def _variables(self, found: dict[str, Value]) -> tuple[variables.Variables, variables.Variables]:
@@ -127,6 +135,21 @@ class Reader:
             return None
         source: GitSource | None = fields.get("workdir")
         return source
+
+    def _check_several(self, header: Header | None, second: Value) -> None:
+        if header and header.execution == "parallel":
+            text = "a second task starts here, and skyiac does not run job groups."
+            self._problems.add(second.problem(text, "Split the file.", "blocker"))
+        elif not self._is_managed:
+            text = "a second task starts here, and only managed jobs run pipelines."
+            self._problems.add(
+                second.problem(text, "Use `skyiac jobs launch`, or split the file.", "blocker")
+            )
+        elif "deadline" in self._flags:
+            hint = "Give each task of the file its own `deadline` and `duration`."
+            self._problems.add(
+                self._flags["deadline"].problem("it cannot be one for a whole pipeline.", hint)
+            )
 
     def _check_header(self, header: Header, written: Value, count: int, names: list[str]) -> None:
         if not count:

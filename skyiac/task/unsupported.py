@@ -9,10 +9,13 @@ from skyiac.task.model import Resources, Task
 _BLOCKING = {"pool": "pools", "volume_mounts": "this form of `volumes`"}
 _IGNORED = ("service", "event_callback", "api_server_access", "outputs", "file_mounts_mapping")
 _BLOCKING_RESOURCES = {"volumes": "`volumes` under `resources`, only at the top of a task"}
-_IGNORED_RESOURCES = ("job_recovery", "priority_class")
+_IGNORED_RESOURCES = ("priority_class",)
+MANAGED_KEYS = ("deadline", "duration", "changeover", "max_cost")
 
 
-def note_unsupported(task: Task, fields: Fields, problems: Problems) -> None:
+def note_unsupported(task: Task, fields: Fields, problems: Problems, is_managed: bool) -> None:
+    if not is_managed:
+        _warn_of_managed_keys(task, fields, problems)
     for key, feature in _BLOCKING.items():
         if fields.get(key) or (key == "pool" and key in fields):
             _block(fields.at[key], feature, problems)
@@ -48,6 +51,13 @@ def _block(written: Value, feature: str, problems: Problems) -> None:
 
 def _warn(written: Value, problems: Problems) -> None:
     problems.add(written.problem("skyiac does not support this key, and ignores it.", severity="warning"))
+
+
+def _warn_of_managed_keys(task: Task, fields: Fields, problems: Problems) -> None:
+    written = [fields.at[key] for key in MANAGED_KEYS if fields.get(key)]
+    written += [one.written_at["job_recovery"] for one in task.resources if one.job_recovery]
+    for value in written:
+        problems.add(value.problem("only `skyiac jobs launch` acts on this key.", severity="warning"))
 
 
 def _warn_of_preemption_hooks(task: Task, written: Value, problems: Problems) -> None:

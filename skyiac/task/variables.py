@@ -31,7 +31,7 @@ def read_given(
     given: dict[str, Value] = {}
     for file in files:
         with problems.noting():
-            given.update(_read_env_file(file, workspace, problems))
+            given.update(read_env_file(file, workspace, problems))
     for assignment in assignments:
         name, has_value, text = assignment.partition("=")
         if not re.fullmatch(VARIABLE_NAME, name):
@@ -104,7 +104,7 @@ def _is_stored(value: Value) -> bool:
     return value.content is None and value.is_quoted
 
 
-def _read_env_file(file: str, workspace: Workspace, problems: Problems) -> dict[str, Value]:
+def read_env_file(file: str, workspace: Workspace, problems: Problems) -> dict[str, Value]:
     from dotenv.parser import parse_stream
 
     values: dict[str, Value] = {}

@@ -66,6 +66,7 @@ class User:
             "PATH": f"{engine}:{SYSTEM_PATH}" if engine else SYSTEM_PATH,
             "LANG": "C.UTF-8",
             "SKYIAC_OFFLINE": "1",
+            "SKYIAC_AT_BOOT": "0",  # the crontab is this machine's
         }
         self.timeout = 200
         self._started = []

@@ -39,8 +39,8 @@ def end(folder: str) -> None:
             os.mkdir(os.path.join(shared, "ended"))
         has_exited = layout.read_json(os.path.join(shared, "code")) is not None
         # The shell that reads the startup files ignores TERM, and would go on to start the script.
-        grace = [] if shell.reached_script(shared) or has_exited else ["0"]
-        words = known.bash(scripts.END, steps.mark(folder), *grace)
+        grace = processes.grace_on(".") if shell.reached_script(shared) or has_exited else 0
+        words = known.bash(scripts.END, steps.mark(folder), str(round(grace)))
         with contextlib.suppress(Failed):
             if known.runtime.ask(*words).returncode:  # a job's `pkill bash` may have hit it
                 known.runtime.ask(*words)

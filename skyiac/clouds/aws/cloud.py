@@ -63,6 +63,9 @@ class AwsCloud(RentedCloud):
             return f"with `aws.remote_identity: {_NO_IDENTITY}` a node has no role, and can only power off"
         return None
 
+    def may_manage_clusters(self, settings: Mapping[str, Any]) -> bool:
+        return has_own_identity(settings)
+
     def self_ending(
         self, spec: ClusterSpec, lookups: Mapping[str, Any], cluster_id: str, down: bool
     ) -> SelfEnding:

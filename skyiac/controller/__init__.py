@@ -1,0 +1,1 @@
+"""What any controller needs: its process, its database, its share of the machine, and a cluster to run on."""

@@ -1,0 +1,89 @@
+"""The cluster that a controller runs on: an ordinary stack, which stops itself when there is no work."""
+
+import contextlib
+from dataclasses import replace
+
+from skyiac.changes.policy import Policy
+from skyiac.clouds import RENTED
+from skyiac.clouds.rented import MANAGES_CLUSTERS
+from skyiac.cluster import idle_rules, placement
+from skyiac.cluster.cache import Cache
+from skyiac.cluster.launch import Launcher
+from skyiac.cluster.session import Session
+from skyiac.core.errors import InputError
+from skyiac.core.events import OnEvent
+from skyiac.core.model import ClusterSpec
+from skyiac.core.problems import Problems
+from skyiac.core.workspace import Workspace
+from skyiac.task.model import Amount, Resources, Task
+from skyiac.task.resources import ResourcesShape
+
+_USUAL = Resources(cpus=Amount(2, "+"), memory=Amount(8, "+"), disk_size=64)
+
+
+def plan(
+    workspace: Workspace, name: str, cloud: str, policy: Policy, on_event: OnEvent
+) -> tuple[Task, ClusterSpec]:
+    """For a new one, by default on `cloud`. Nothing is changed."""
+    settings, problems = workspace.config.jobs.controller, Problems()
+    wanted, are_ordered = (Resources(),), False
+    if settings.resources:
+        with problems.collecting():
+            wanted, are_ordered = ResourcesShape().read(settings.resources, problems)
+        problems.refuse("error", "blocker")
+    if cloud not in RENTED and not all(one.cloud for one in wanted):
+        raise InputError(
+            "With a shared backend the controller needs a cluster of its own, and no place is named for it.",
+            f"In {workspace.config.path}, set `jobs.controller.resources.infra`, "
+            "or `jobs.controller.on_this_machine`.",
+        )
+    task = Task(resources=tuple(_filled(one, cloud) for one in wanted), resources_are_ordered=are_ordered)
+    stopping = idle_rules.with_flags(task, settings.idle_minutes, False, "jobs")
+
+    def spec_of(one: Task) -> ClusterSpec:
+        return _with_rights(
+            Launcher(workspace, name, one, False, True, None, on_event, policy=policy).new_spec()
+        )
+
+    with contextlib.suppress(InputError):  # not every place can stop
+        return stopping, spec_of(stopping)
+    return task, spec_of(task)
+
+
+def in_words(name: str, task: Task, spec: ClusterSpec) -> list[str]:
+    rule = task.resources[0].autostop
+    machines = placement.describe_with_cost(spec) if spec.placement else placement.describe(spec)
+    fate = f"stops after {rule.idle_minutes:g} idle minutes" if rule else "cannot stop itself there"
+    lines = [f"The controller gets the cluster {name}: {machines}. It {fate}."]
+    if spec.cloud_settings.get(MANAGES_CLUSTERS):
+        lines.append(f"Its identity on {spec.cloud} may make and remove machines, their roles and buckets.")
+    return lines
+
+
+def bring_up(
+    workspace: Workspace, name: str, new: tuple[Task, ClusterSpec] | None, on_event: OnEvent
+) -> Session:
+    """One that exists keeps all that it has, and is started if it has stopped."""
+    task, spec = new or (Task(), None)
+    launcher = Launcher(workspace, name, task, False, False, None, on_event, approved=spec)
+    with Cache(workspace).lock(name), launcher.hold:
+        session = launcher.connect()
+    assert session
+    return session
+
+
+def _filled(wanted: Resources, cloud: str) -> Resources:
+    wanted = replace(wanted, cloud=wanted.cloud or cloud, use_spot=False, autostop=None)
+    if wanted.cloud not in RENTED:
+        return wanted
+    is_sized = wanted.instance_type or wanted.cpus or wanted.memory
+    sized = wanted if is_sized else replace(wanted, cpus=_USUAL.cpus, memory=_USUAL.memory)
+    return replace(sized, disk_size=wanted.disk_size or _USUAL.disk_size)
+
+
+def _with_rights(spec: ClusterSpec) -> ClusterSpec:
+    settings = dict(spec.settings)
+    for cloud in {one.cloud for one in spec.placements}:
+        if RENTED[cloud].may_manage_clusters(own := settings.get(cloud, {})):
+            settings[cloud] = {**own, MANAGES_CLUSTERS: True}
+    return replace(spec, settings=settings)

@@ -1,0 +1,123 @@
+"""A controller's process. It runs while there is work, and a shell starts it again whenever it dies."""
+
+import contextlib
+import fcntl
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import skyiac
+from skyiac.agent import boot, layout
+from skyiac.core.files import LockHeldError, locked, write_private
+
+BUILD_VARIABLE = "SKYIAC_BUILD"
+WANTED, START = "wanted", "start"  # a file that is there while it has work, and a script that starts it
+_LOCK, _BUILD, _LOG = "controller.lock", "build", "controller.log"
+_AT_BOOT = "SKYIAC_AT_BOOT"
+# Each job brings its own credentials, so the process has none.
+_INHERITED = re.compile(
+    rf"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|PYTHON\w+|LD_LIBRARY_PATH|SSL_CERT_\w+|REQUESTS_CA_BUNDLE"
+    rf"|(https?|no)_proxy|(HTTPS?|NO)_PROXY|SKYIAC_HOME|{BUILD_VARIABLE}|{_AT_BOOT}|{layout.NODE_MARKER}"
+)
+_START = """\
+cd {folder} || exit
+{exports}
+until {command} >> {log} 2>&1; do [ -e {wanted} ] || exit; sleep 1; done
+"""
+_MAKE_WAY = signal.SIGUSR1
+_HANDOVER_SECONDS = 2
+
+
+def ensure_running(folder: Path, module: str, environ: Mapping[str, str]) -> None:
+    """Call it after the work is stored. An earlier release makes way, and a later one stays."""
+    (folder / WANTED).touch()
+    if pid := _running(folder):
+        writer, _, build = ((folder / _BUILD).read_text() if (folder / _BUILD).exists() else "").partition(
+            " "
+        )
+        if writer != pid or build == _build(environ) or is_later(build, _build(environ)):
+            return
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(int(pid), _MAKE_WAY)
+    kept = {name: value for name, value in environ.items() if _INHERITED.fullmatch(name)}
+    script = _START.format(
+        folder=shlex.quote(str(folder)),
+        exports="\n".join(f"export {name}={shlex.quote(value)}" for name, value in kept.items()),
+        command=shlex.join([sys.executable, "-m", module]),
+        log=_LOG,
+        wanted=WANTED,
+    )
+    write_private(folder / START, script)
+    nothing = subprocess.DEVNULL
+    subprocess.run(
+        ["/bin/sh", "-c", '/bin/sh "$0" &', folder / START],
+        env=kept,
+        stdin=nothing,
+        stdout=nothing,
+        stderr=nothing,
+        start_new_session=True,
+    )
+
+
+def is_running(folder: Path) -> bool:
+    return bool(_running(folder))
+
+
+def is_later(build: str, other: str) -> bool:
+    """A build's name starts with its release."""
+
+    def release(name: str) -> list[int]:
+        return [int(part) for part in re.findall(r"\d+", re.split(r"[^\d.]", name)[0])]
+
+    return release(build) > release(other)
+
+
+def starts_at_boot(environ: Mapping[str, str]) -> bool:
+    """On a node, the agent sees to that."""
+    return environ.get(_AT_BOOT) != "0" and BUILD_VARIABLE not in environ and boot.cron_runs()
+
+
+def serve(
+    folder: Path, environ: Mapping[str, str], has_work: Callable[[], bool], work: Callable[[], None]
+) -> None:
+    """Returns when the work is done, or another process has it."""
+    signal.signal(_MAKE_WAY, lambda *_: os._exit(0))  # which is no worse than the crash that it is made for
+    line = _cron_line(folder) if starts_at_boot(environ) else b""
+    while True:
+        with contextlib.suppress(LockHeldError), locked(folder / _LOCK, wait_seconds=_HANDOVER_SECONDS):
+            write_private(folder / _BUILD, f"{os.getpid()} {_build(environ)}")
+            (folder / WANTED).touch()
+            if line:
+                boot.add_cron_line(line)
+            work()
+            if line:
+                boot.remove_cron_line(line, had_crontab=True)
+            (folder / WANTED).unlink(missing_ok=True)
+        # A client that stored more while the lock was still held has started no process.
+        if _running(folder) or not has_work():
+            return
+
+
+def _build(environ: Mapping[str, str]) -> str:
+    return environ.get(BUILD_VARIABLE, skyiac.__version__)
+
+
+def _running(folder: Path) -> str:
+    """Its pid, or `?` in the moment before it has written that."""
+    with contextlib.suppress(FileNotFoundError), open(folder / _LOCK) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return lock.read() or "?"
+    return ""
+
+
+def _cron_line(folder: Path) -> bytes:
+    """Empty for a path that cron would read as something else."""
+    script = str(folder / START)
+    return b"" if re.search("[%\n]", script) else os.fsencode(f"@reboot /bin/sh {shlex.quote(script)}\n")

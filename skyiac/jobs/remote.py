@@ -1,0 +1,74 @@
+"""A client's way to the desk of a controller that has a cluster of its own."""
+
+import time
+from typing import Any
+
+import yaml
+
+from skyiac.agent.wire import Message
+from skyiac.cluster.ownership import current_user
+from skyiac.cluster.session import Session
+from skyiac.controller import credentials
+from skyiac.controller.host import USERS, Host
+from skyiac.core.errors import NodeError
+from skyiac.core.events import Notice
+from skyiac.core.project_file import FILE_NAME
+from skyiac.core.workspace import PROJECT_NAME
+from skyiac.jobs import hosted_desk
+from skyiac.jobs.order_folder import ORDERS, PROJECT, OrderFolder
+from skyiac.remote.agent_link import ProgramLink
+
+_RECONNECT_SECONDS = 60
+_FOR_PACKAGES = ("pip_", "uv_", "http_proxy", "https_proxy", "no_proxy")
+
+
+class RemoteDesk:
+    def __init__(self, session: Session) -> None:
+        self._session, self.host = session, Host(session)
+        self._link: ProgramLink | None = None
+        self._user = ""
+
+    def equip(self, named: credentials.Named) -> None:
+        """With this skyiac, and this user's settings and named credentials."""
+        workspace = self._session.workspace
+        self._user = current_user(workspace, self._session.on_event)
+        self.host.install({k: v for k, v in named.variables.items() if k.lower().startswith(_FOR_PACKAGES)})
+        folder = f"{USERS}/{self._user}"
+        self.host.send(
+            folder, credentials.user_folder(workspace, named, self._user, self.host.path_of(folder))
+        )
+        self.host.keep_resident(hosted_desk.MODULE, hosted_desk.FOLDER)
+        self._link = None
+
+    def send_order(self, kept: OrderFolder) -> None:
+        files: dict[str, Any] = {path.name: path for path in kept.path.iterdir()}
+        if project := self._session.workspace.project:
+            policy = credentials.sections_of(project.root / FILE_NAME, without=())
+            policy.value = [entry for entry in policy.value if entry[0].value in ("version", "policy")]
+            files[f"{PROJECT}/{FILE_NAME}"] = yaml.serialize(policy)
+            files[f"{PROJECT}/Pulumi.yaml"] = f"name: {PROJECT_NAME}\n"
+        self.host.send(f"{hosted_desk.FOLDER}/{ORDERS}/{kept.path.name}", files, follows_links=False)
+
+    def ask(self, op: str, **fields: Any) -> Message:
+        """Every request is safe to repeat, except that a job may be preempted twice."""
+        request = {"v": hosted_desk.VERSION, "op": op, "user": self._user, "fields": fields}
+        lost_at = None
+        while True:
+            try:
+                self._link = self._link or self.host.start(hosted_desk.MODULE)
+                reply = self._link.call(request)
+                break
+            except NodeError:
+                if lost_at is None:
+                    self._session.on_event(
+                        Notice("Lost the connection to the controller. Reconnecting.", True)
+                    )
+                lost_at, self._link = lost_at or time.monotonic(), None
+                if time.monotonic() - lost_at > _RECONNECT_SECONDS:
+                    raise
+                self._session.close()
+                time.sleep(1)
+        if "refusal" in reply:
+            kind, message, hint = reply["refusal"]
+            raise hosted_desk.ERRORS.get(kind, hosted_desk.ERRORS["other"])(message, hint)
+        return dict(reply["answer"])

@@ -1,0 +1,161 @@
+"""Looking at a job on its cluster, and telling a machine that is gone from one that is only silent."""
+
+import contextlib
+import re
+import threading
+import time
+from collections.abc import Callable
+
+from skyiac.agent.layout import file_size
+from skyiac.cluster import accounts, jobs
+from skyiac.cluster.cache import Cache
+from skyiac.cluster.records import look_up
+from skyiac.cluster.session import Session
+from skyiac.core.errors import JobNotFoundError, SkyiacError
+from skyiac.core.events import JobOutput, ignore
+from skyiac.core.model import Cluster
+from skyiac.core.parallel import for_each
+from skyiac.core.workspace import Workspace
+from skyiac.engine.stack import open_stack
+from skyiac.jobs.logs import Logs
+from skyiac.jobs.model import Record
+from skyiac.jobs.results import Gone, Seen, Silent
+from skyiac.provider.cloud_node import UNSEEN_SECONDS
+
+PATIENCE_SECONDS = 15
+_KEPT_CONNECTIONS = 2500  # beyond these, each look connects anew
+_PROXY_WEIGHT = 150  # a connection through a proxy command has a process of its own
+_STEP_REPORT = re.compile(rb"skyiac-step (\d{1,15})(?:/(\d{1,15}))?\r?\n")
+_TAKEN_DOWN = Gone("its cluster was taken down")
+_reading_state = threading.Semaphore(2)
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self._sessions: dict[str, Session] = {}
+        self._weight = 0
+        self._lock = threading.Lock()
+
+    def look(
+        self, name: str, job: Record, logs: Logs, workspace: Callable[[], Workspace]
+    ) -> Seen | Silent | Gone:
+        """A job that is being drained is given notice first."""
+        session = self._take(name)
+        try:
+            if session is None:
+                if (cluster := known_cluster(own := workspace(), name)) is None:
+                    return _TAKEN_DOWN
+                session = Session(own, cluster, ignore, patience=PATIENCE_SECONDS)
+            seen = _ask_nodes(session, job, logs)
+        except SkyiacError as error:
+            if session is None:
+                return Silent(error.message)
+            session.close()
+            if isinstance(error, JobNotFoundError):
+                return Gone("its node has lost the job")
+            return why_silent(workspace(), session.cluster, error.message)
+        self._keep(name, session)
+        if seen.status.startswith("FAILED") and session.cluster.spec.placement:
+            # A machine that is shutting down fails its job, and may still answer.
+            fate = why_silent(session.workspace, session.cluster, "")
+            return fate if isinstance(fate, Gone) else seen
+        return seen
+
+    def forget(self, name: str) -> None:
+        if session := self._take(name):
+            session.close()
+
+    def _take(self, name: str) -> Session | None:
+        with self._lock:
+            session = self._sessions.pop(name, None)
+            self._weight -= _weight_of(session) if session else 0
+        return session
+
+    def _keep(self, name: str, session: Session) -> None:
+        with self._lock:
+            if self._weight + _weight_of(session) <= _KEPT_CONNECTIONS:
+                self._sessions[name] = session
+                self._weight += _weight_of(session)
+                return
+        session.close()
+
+
+def known_cluster(workspace: Workspace, name: str) -> Cluster | None:
+    cached = Cache(workspace).get(name)
+    if cached and cached.status == "UP":
+        return cached
+    with _reading_state:
+        return look_up(workspace, name, ignore)
+
+
+def why_silent(workspace: Workspace, cluster: Cluster, complaint: str) -> Silent | Gone:
+    try:
+        ended = (
+            _ended_machines(workspace, cluster)
+            if cluster.spec.placement
+            else _ended_nodes(workspace, cluster)
+        )
+    except SkyiacError as error:
+        return Silent(" ".join(dict.fromkeys((complaint, error.message))))
+    if len(cluster.nodes) < cluster.spec.size:
+        return Gone("a machine of its cluster has ended")
+    return Gone(f"{ended[0]} has ended") if ended else Silent(complaint, is_confirmed=True)
+
+
+def _ended_machines(workspace: Workspace, cluster: Cluster) -> list[str]:
+    account, region = accounts.account_of(workspace, cluster), cluster.spec.region or ""
+    may_be_unseen = time.time() - cluster.created_at < UNSEEN_SECONDS
+    living = ("running", "starting", *["unknown"] * may_be_unseen)
+    ids = dict.fromkeys(node.machine_id or "" for node in cluster.nodes)
+    return [f"the machine {id}" for id in ids if account.machine(region, id).power not in living]
+
+
+def _ended_nodes(workspace: Workspace, cluster: Cluster) -> list[str]:
+    with _reading_state, open_stack(workspace, cluster.name, ignore) as stack:
+        state = stack.read()
+    if state is None or state.cluster(cluster.name) is None:
+        return ["its cluster"]
+    running = {n.rank for n in accounts.as_it_is_now(workspace, state, cluster).nodes if n.power == "running"}
+    return [f"node {node.rank}" for node in cluster.nodes if node.rank not in running]
+
+
+def _ask_nodes(session: Session, job: Record, logs: Logs) -> Seen:
+    ranks = range(session.cluster.spec.size)
+    if job.step == "drain":
+        _give_notice(session, job)
+    paths = [logs.output(job.attempt, job.task, rank, len(ranks)) for rank in ranks]
+    reports: list[tuple[int, float, int]] = []
+    is_keeping = True
+
+    def keep(output: JobOutput) -> None:
+        nonlocal is_keeping
+        try:
+            if is_keeping:
+                logs.append(paths[output.rank], output.data)
+        except OSError:  # the next look asks for it again
+            is_keeping = False
+        if output.rank == 0 and (found := _STEP_REPORT.findall(output.data)):
+            reports.append((int(found[-1][0]), time.time(), int(found[-1][1] or 0)))
+
+    kept = {rank: file_size(str(paths[rank])) for rank in ranks}
+    found = jobs.stream_log(session, job.node_job, follow=False, on_output=keep, after=kept)
+    seen = Seen(found.status, found.exit_code, found.note or "", reports=tuple(reports))
+    if found.status == "SUCCEEDED" or job.step == "drain":
+        return seen
+    # After the job's status, so that a node whose end has made it fail is found out.
+    replies = for_each(lambda rank: session.link(rank).call("ping"), ranks)
+    return seen._replace(has_notice=any(reply.get("has_notice") for reply in replies))
+
+
+def _give_notice(session: Session, job: Record) -> None:
+    def give(rank: int) -> None:
+        with contextlib.suppress(SkyiacError):  # the others must still get theirs
+            session.link(rank).call(
+                "give_notice", reason=job.note or "the job is cancelled", seconds=job.grace
+            )
+
+    for_each(give, range(session.cluster.spec.size))
+
+
+def _weight_of(session: Session) -> int:
+    return sum(_PROXY_WEIGHT if node.route.proxy_command else 1 for node in session.cluster.nodes)
