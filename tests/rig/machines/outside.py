@@ -39,7 +39,7 @@ class Outside:
         """For one boot of a machine, whose first process has `pid`. Returns what closes it again."""
         machine.as_root("sh", "-c", _TRUST, f"{_ADDRESS} {' '.join(self._ports)}", self._certificate)
         with ThreadPoolExecutor(1) as once:  # the thread stays in the namespace, so it is thrown away
-            listener = once.submit(_listen_inside, pid).result()
+            listener = once.submit(listen_inside, pid).result()
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
         return lambda: listener.shutdown(socket.SHUT_RDWR)
 
@@ -60,8 +60,8 @@ class Outside:
                 (far if ready[0] is near else near).sendall(data)
 
 
-def _listen_inside(pid):
+def listen_inside(pid, address=(_ADDRESS, 443)):
     with open(f"/proc/{pid}/ns/net") as namespace:
         if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _NEW_NETWORK):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return socket.create_server((_ADDRESS, 443))
+    return socket.create_server(address)
