@@ -9,8 +9,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.jobs import bench_jobs
 from benchmarks.measure import HEADING, compare, misses, program, typer_help
 from benchmarks.prices import bench_prices
+from benchmarks.replay import bench_replay
 from benchmarks.review import bench_review
 from benchmarks.scheduler import bench_scheduler
 from benchmarks.storage import bench_storage
@@ -99,6 +101,7 @@ def main():
         bench_review(new_user)
         bench_scheduler()
         bench_storage(new_user)
+        bench_jobs(new_user)
         bench_creation(new_user("creation"))
         bench_warm_cluster(new_user("local"), "local")
         if network:
@@ -107,6 +110,7 @@ def main():
             bench_warm_cluster(user, "ssh")
         else:
             print(f"\nNot measured on ssh: {no_pool}.")
+    bench_replay()
     sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
 
 
