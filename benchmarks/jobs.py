@@ -33,7 +33,7 @@ WATCH_SECONDS = 60  # four rounds of looks, and one of saving every job
 def watch(folder, count):
     """In a process of its own, with all that the real one imports. Each job is an order of its own."""
     clusters = SimulatedClusters(lambda job: Seen("RUNNING"))
-    clusters.tell = RealClusters(folder).tell
+    clusters.tell = RealClusters(folder, None).tell
     Store(folder).add([Order(f"{n:016x}", f"job-{n}", "ada", time.time(), (Rules(),)) for n in range(count)])
     threading.Thread(target=lambda: Loop(Store(folder), clusters, lambda: 4).run(), daemon=True).start()
     wait_until(lambda: clusters.steps["watch"] >= count == len(clusters.starts), "the launches", 1800, 0.5)

@@ -3,7 +3,6 @@
 The traces are those of skypilot-org/spot-traces, and the paper is "Can't Be Late" (NSDI 2024).
 """
 
-import itertools
 import json
 import math
 import os
@@ -51,9 +50,9 @@ POLICIES = {"on-demand only": on_demand_only, "greedy": greedy, "Uniform Progres
 def replay(policy, pace, spot, price=ON_DEMAND_PRICE):
     """It may run past the deadline, and then has no spot."""
     mode, done, starting, cost, on_spot = "idle", 0, 0, 0, 0
-    for now, has_spot in enumerate(itertools.chain(spot, itertools.repeat(False))):
-        if done >= pace.work:
-            return Run(cost, on_spot, now)
+    now = 0
+    while done < pace.work:
+        has_spot = now < len(spot) and spot[now]
         before = "idle" if mode == "spot" and not has_spot else mode
         mode = policy(pace, now, done, before, has_spot)
         starting = pace.changeover if mode != before else starting
@@ -61,6 +60,8 @@ def replay(policy, pace, spot, price=ON_DEMAND_PRICE):
             cost += 1 if mode == "spot" else price
             done, on_spot = done + (not starting), on_spot + (not starting and mode == "spot")
             starting = max(0, starting - 1)
+        now += 1
+    return Run(cost, on_spot, now)
 
 
 def best(pace, spots, price=ON_DEMAND_PRICE):
@@ -139,9 +140,7 @@ def bench_replay():
             (pattern, (work, by, changeover), round(1 / (1 - discount), 2), 50, saved)
             for by, saved in savings
         ]
-    print(
-        "\n| traces | work, deadline, changeover (h) | on-demand price | runs | missed | greedy | skyiac | best | paper |"
-    )
+    print("\n| traces | hours | price | runs | missed | greedy | skyiac | best | paper |")
     print("|---" * 9 + "|")
     for pattern, hours, price, count, paper in rows:
         paths = list(root.glob(f"{pattern}.json"))

@@ -165,6 +165,7 @@ class Creator:
 
     def _exhausted(self) -> SkyiacError:
         may_pass = any(attempt.verdict.may_pass for attempt in self._attempts)
+        reasons = dict.fromkeys(attempt.verdict.reason for attempt in self._attempts)
         return NoPlaceError(
             f"{self.updater.stack.name} could not be created in any approved place, "
             "and nothing of it is left.\n"
@@ -172,6 +173,7 @@ class Creator:
             "Pass --retry-until-up to keep trying, or allow other regions or hardware."
             if may_pass
             else "Put right what the table says, then try again.",
+            "no approved place can be had: " + "; ".join(reasons),
             may_pass,
         )
 

@@ -3,7 +3,7 @@
 import contextlib
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import TypeVar
 
@@ -75,7 +75,7 @@ class Session:
                 f"{self.cluster.name} has no node {rank}.", "`skyiac status --json` lists its nodes."
             )
         if rank not in self._links:
-            connection = _connect(node.route, self.cluster.private_key)
+            connection = _connect(node.route, self.cluster.private_key, self.workspace.environ)
             try:
                 link = AgentLink(connection, self.cluster.node_id(rank))
                 if self._patience:
@@ -138,12 +138,12 @@ class Session:
                     raise
 
 
-def _connect(route: Route, private_key: str) -> Connection:
+def _connect(route: Route, private_key: str, environ: Mapping[str, str]) -> Connection:
     for pause in _BUSY_PAUSES:
         with contextlib.suppress(TurnedAwayError):
-            return Connection(route, private_key)
+            return Connection(route, private_key, environ=environ)
         time.sleep(pause * random.uniform(0.5, 1.5))  # those turned away together must not return together
-    return Connection(route, private_key)
+    return Connection(route, private_key, environ=environ)
 
 
 def open_session(workspace: Workspace, name: str, on_event: OnEvent, *, for_job_on: int = 0) -> Session:

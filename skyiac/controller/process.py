@@ -19,10 +19,10 @@ BUILD_VARIABLE = "SKYIAC_BUILD"
 WANTED, START = "wanted", "start"  # a file that is there while it has work, and a script that starts it
 _LOCK, _BUILD, _LOG = "controller.lock", "build", "controller.log"
 _AT_BOOT = "SKYIAC_AT_BOOT"
-# Each job brings its own credentials, so the process has none.
+# Each job brings its own credentials. The SSH agent is for a jump host, on the way to a node.
 _INHERITED = re.compile(
-    rf"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|PYTHON\w+|LD_LIBRARY_PATH|SSL_CERT_\w+|REQUESTS_CA_BUNDLE"
-    rf"|(https?|no)_proxy|(HTTPS?|NO)_PROXY|SKYIAC_HOME|{BUILD_VARIABLE}|{_AT_BOOT}|{layout.NODE_MARKER}"
+    rf"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|SSH_AUTH_SOCK|PYTHON\w+|LD_LIBRARY_PATH"
+    rf"|SKYIAC_HOME|{BUILD_VARIABLE}|{_AT_BOOT}|{layout.NODE_MARKER}"
 )
 _START = """\
 cd {folder} || exit

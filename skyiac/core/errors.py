@@ -33,8 +33,9 @@ class BusyError(SkyiacError):
 class NoPlaceError(SkyiacError):
     """A cluster could be created nowhere, and nothing of it is left."""
 
-    def __init__(self, message: str, hint: str, may_pass: bool) -> None:
+    def __init__(self, message: str, hint: str, why: str, may_pass: bool) -> None:
         super().__init__(message, hint)
+        self.why = why  # in one line
         self.may_pass = may_pass  # with time, as a lack of capacity does
 
 

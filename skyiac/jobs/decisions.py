@@ -98,10 +98,16 @@ def after(job: Record, order: Order, result: Result, now: float) -> Record:
         return job._replace(step="release", tries=0)
     if isinstance(result, Provisioned):
         return job._replace(
-            step="submit", seen_at=now, refusals=0, lost_in="", price=result.hourly, **result._asdict()
+            step="submit",
+            tries=0,
+            seen_at=now,
+            refusals=0,
+            lost_in="",
+            price=result.hourly,
+            **result._asdict(),
         )
     if isinstance(result, Submitted):
-        return job._replace(step="watch", node_job=result.node_job, silent_since=0, note="")
+        return job._replace(step="watch", tries=0, node_job=result.node_job, silent_since=0, note="")
     if isinstance(result, Released):
         return _released(job, order, result.spend, now)
     return _finished(job, order, now) if job.step == "finish" else job._replace(step="done")
@@ -166,6 +172,11 @@ def _failed(job: Record, order: Order, failure: Failure, now: float) -> Record:
     again = job._replace(tries=job.tries + 1, not_before=now + _pause(job.tries))
     if job.step == "release":
         return again._replace(note=f"its cluster could not be taken down; trying again. {failure.why}")
+    if failure.kind == "lost" and job.step in (
+        "provision",
+        "submit",
+    ):  # what it has started must be taken over
+        return again
     if job.step == "finish":  # the cluster is gone, and a bucket that stays is in the log
         return _finished(job, order, now)
     if job.step == "notify":
@@ -174,6 +185,7 @@ def _failed(job: Record, order: Order, failure: Failure, now: float) -> Record:
         return job._replace(step="done", note="; ".join(filter(None, (job.note, "the webhook was not told"))))
     if job.step in ("watch", "drain"):  # the job may be well, and must not end for a fault of this process
         return _silent(job, order, Silent(failure.why), now)
+    job = job._replace(tries=0)
     if failure.kind == "bug":
         return _ending(job, "FAILED_CONTROLLER", failure.why)._replace(step="release")
     if job.step == "submit":
@@ -232,7 +244,7 @@ def _finished(job: Record, order: Order, now: float) -> Record:
 
 
 def _stop(job: Record, outcome: str, reason: str, grace: float, now: float) -> Record:
-    job = _ending(job, outcome, reason)._replace(not_before=0)
+    job = _ending(job, outcome, reason)._replace(tries=job.tries * (job.step == "release"))
     if job.step in ("watch", "drain"):
         return _drain(job, grace, now)
     return job._replace(step="release" if job.has_cluster else "finish")

@@ -1,6 +1,7 @@
 """The controller's process, which runs in its folder."""
 
 import contextlib
+import importlib
 import os
 import resource
 import sys
@@ -10,6 +11,7 @@ import traceback
 from pathlib import Path
 
 from skyiac.controller import process
+from skyiac.controller.forking import Forker
 from skyiac.controller.slots import engine_slots
 from skyiac.jobs.actions import RealClusters
 from skyiac.jobs.loop import Loop
@@ -18,6 +20,8 @@ from skyiac.jobs.store import Store
 
 _ABANDONED_SECONDS = 86400
 _MOST_FILES = 2**16
+# Commands import these late. Here that would be once for each step.
+_USED_BY_MOST_STEPS = ("cluster.provision", "provider.registry", "remote.sync", "task.load")
 
 
 def main() -> None:
@@ -27,12 +31,14 @@ def main() -> None:
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (min(most, _MOST_FILES) if most > 0 else _MOST_FILES, most)
         )
-    store = Store(folder)
+    for module in _USED_BY_MOST_STEPS:
+        importlib.import_module(f"skyiac.{module}")
+    forker, store = Forker(), Store(folder)
 
     def work() -> None:
         try:
             _remove_abandoned_orders(folder, store)
-            Loop(Store(folder), RealClusters(folder), engine_slots).run()
+            Loop(Store(folder), RealClusters(folder, forker), engine_slots).run()
         except BaseException:  # with the lock held, so that no thread acts beside the next process
             traceback.print_exc()
             sys.stderr.flush()

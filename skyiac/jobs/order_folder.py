@@ -89,6 +89,9 @@ class OrderFolder:
     def renew_context(self, workspace: Workspace) -> None:
         self.write_context(replace(workspace, cwd=Path(self._read(_CONTEXT)["cwd"])))
 
+    def environ(self) -> dict[str, str]:
+        return dict(self._read(_CONTEXT)["environ"])
+
     def workspace(self) -> Workspace:
         context = self._read(_CONTEXT)
         return Workspace.open(Path(context["cwd"]), context["environ"]).with_backend(*context["backend"])

@@ -49,7 +49,7 @@ class Done(NamedTuple):
 
 class Failure(NamedTuple):
     # After `full` and `nowhere` nothing of the cluster is left. The first may pass, and the second will not.
-    kind: Literal["full", "nowhere", "refused", "interrupted", "error", "bug"]
+    kind: Literal["full", "nowhere", "refused", "interrupted", "error", "lost", "bug"]
     why: str
 
 

@@ -1,4 +1,4 @@
-"""Looking at a job on its cluster, and telling a machine that is gone from one that is only silent."""
+"""Looking at a job on its cluster, over connections that are kept open."""
 
 import contextlib
 import re
@@ -7,44 +7,38 @@ import time
 from collections.abc import Callable
 
 from skyiac.agent.layout import file_size
-from skyiac.cluster import accounts, jobs
-from skyiac.cluster.cache import Cache
-from skyiac.cluster.records import look_up
+from skyiac.cluster import jobs
 from skyiac.cluster.session import Session
 from skyiac.core.errors import JobNotFoundError, SkyiacError
 from skyiac.core.events import JobOutput, ignore
 from skyiac.core.model import Cluster
 from skyiac.core.parallel import for_each
-from skyiac.core.workspace import Workspace
-from skyiac.engine.stack import open_stack
+from skyiac.jobs import fate
 from skyiac.jobs.logs import Logs
 from skyiac.jobs.model import Record
+from skyiac.jobs.order_folder import OrderFolder
 from skyiac.jobs.results import Gone, Seen, Silent
-from skyiac.provider.cloud_node import UNSEEN_SECONDS
 
 PATIENCE_SECONDS = 15
 _KEPT_CONNECTIONS = 2500  # beyond these, each look connects anew
 _PROXY_WEIGHT = 150  # a connection through a proxy command has a process of its own
 _STEP_REPORT = re.compile(rb"skyiac-step (\d{1,15})(?:/(\d{1,15}))?\r?\n")
-_TAKEN_DOWN = Gone("its cluster was taken down")
-_reading_state = threading.Semaphore(2)
 
 
 class Watcher:
-    def __init__(self) -> None:
+    def __init__(self, ask_cloud: Callable[[OrderFolder, Cluster, str], Silent | Gone]) -> None:
+        self._ask_cloud = ask_cloud
         self._sessions: dict[str, Session] = {}
         self._weight = 0
         self._lock = threading.Lock()
 
-    def look(
-        self, name: str, job: Record, logs: Logs, workspace: Callable[[], Workspace]
-    ) -> Seen | Silent | Gone:
+    def look(self, name: str, job: Record, logs: Logs, kept: OrderFolder) -> Seen | Silent | Gone:
         """A job that is being drained is given notice first."""
         session = self._take(name)
         try:
             if session is None:
-                if (cluster := known_cluster(own := workspace(), name)) is None:
-                    return _TAKEN_DOWN
+                if (cluster := fate.known_cluster(own := kept.workspace(), name)) is None:
+                    return fate.TAKEN_DOWN
                 session = Session(own, cluster, ignore, patience=PATIENCE_SECONDS)
             seen = _ask_nodes(session, job, logs)
         except SkyiacError as error:
@@ -53,12 +47,12 @@ class Watcher:
             session.close()
             if isinstance(error, JobNotFoundError):
                 return Gone("its node has lost the job")
-            return why_silent(workspace(), session.cluster, error.message)
+            return self._ask_cloud(kept, session.cluster, error.message)
         self._keep(name, session)
         if seen.status.startswith("FAILED") and session.cluster.spec.placement:
             # A machine that is shutting down fails its job, and may still answer.
-            fate = why_silent(session.workspace, session.cluster, "")
-            return fate if isinstance(fate, Gone) else seen
+            found = self._ask_cloud(kept, session.cluster, "")
+            return found if isinstance(found, Gone) else seen
         return seen
 
     def forget(self, name: str) -> None:
@@ -78,45 +72,6 @@ class Watcher:
                 self._weight += _weight_of(session)
                 return
         session.close()
-
-
-def known_cluster(workspace: Workspace, name: str) -> Cluster | None:
-    cached = Cache(workspace).get(name)
-    if cached and cached.status == "UP":
-        return cached
-    with _reading_state:
-        return look_up(workspace, name, ignore)
-
-
-def why_silent(workspace: Workspace, cluster: Cluster, complaint: str) -> Silent | Gone:
-    try:
-        ended = (
-            _ended_machines(workspace, cluster)
-            if cluster.spec.placement
-            else _ended_nodes(workspace, cluster)
-        )
-    except SkyiacError as error:
-        return Silent(" ".join(dict.fromkeys((complaint, error.message))))
-    if len(cluster.nodes) < cluster.spec.size:
-        return Gone("a machine of its cluster has ended")
-    return Gone(f"{ended[0]} has ended") if ended else Silent(complaint, is_confirmed=True)
-
-
-def _ended_machines(workspace: Workspace, cluster: Cluster) -> list[str]:
-    account, region = accounts.account_of(workspace, cluster), cluster.spec.region or ""
-    may_be_unseen = time.time() - cluster.created_at < UNSEEN_SECONDS
-    living = ("running", "starting", *["unknown"] * may_be_unseen)
-    ids = dict.fromkeys(node.machine_id or "" for node in cluster.nodes)
-    return [f"the machine {id}" for id in ids if account.machine(region, id).power not in living]
-
-
-def _ended_nodes(workspace: Workspace, cluster: Cluster) -> list[str]:
-    with _reading_state, open_stack(workspace, cluster.name, ignore) as stack:
-        state = stack.read()
-    if state is None or state.cluster(cluster.name) is None:
-        return ["its cluster"]
-    running = {n.rank for n in accounts.as_it_is_now(workspace, state, cluster).nodes if n.power == "running"}
-    return [f"node {node.rank}" for node in cluster.nodes if node.rank not in running]
 
 
 def _ask_nodes(session: Session, job: Record, logs: Logs) -> Seen:

@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,9 +28,17 @@ _PINNED_NAME = "node"
 
 
 class Connection:
-    def __init__(self, route: Route, private_key: str = "", *, first_contact: bool = False) -> None:
+    def __init__(
+        self,
+        route: Route,
+        private_key: str = "",
+        *,
+        first_contact: bool = False,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
         """With `first_contact`, a server that has no pinned key is trusted, and `self.route` has its key."""
         self.route = route
+        self._environ = environ  # of a proxy command
         self._cleanup = contextlib.ExitStack()
         self._proxy: ProxyProcess | None = None
         self._fabric = fabric.Connection(
@@ -122,12 +130,14 @@ class Connection:
         route = self.route
         if route.jump:
             jump = self._cleanup.enter_context(
-                contextlib.closing(Connection(route.jump, first_contact=first_contact))
+                contextlib.closing(Connection(route.jump, first_contact=first_contact, environ=self._environ))
             )
             self.route = replace(route, jump=jump.route)
             return jump.open_tunnel(route.host, route.port)
         if route.proxy_command:
-            self._proxy = self._cleanup.enter_context(contextlib.closing(ProxyProcess(route.proxy_command)))
+            self._proxy = self._cleanup.enter_context(
+                contextlib.closing(ProxyProcess(route.proxy_command, self._environ))
+            )
             return self._proxy.socket
         stream = self._cleanup.enter_context(
             socket.create_connection((route.host, route.port), CONNECT_SECONDS)

@@ -113,7 +113,7 @@ def test_no_capacity_is_waited_for_and_no_quota_is_not(user, rig):
     before, place = rig.inventory(), ("--infra", "aws/us-west-2", "-t", "m5.2xlarge")
     full = rig.fail(*FULL)
     user(*LAUNCH, *place, "--", "true")
-    assert await_job(user, note="no approved place has capacity")["status"] == "PENDING"
+    assert await_job(user, note=lambda note: "capacity" in (note or ""))["status"] == "PENDING"
     full.remove()
     assert await_job(user, status="SUCCEEDED")["recoveries"] == 0
     rig.fail("RunInstances", "VcpuLimitExceeded")

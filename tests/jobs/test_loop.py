@@ -79,8 +79,10 @@ def test_a_kill_before_or_after_any_write_starts_nothing_twice_and_leaves_nothin
 
 
 def test_launches_keep_to_the_engine_slots_and_those_that_wait_say_so(tmp_path, store):
-    gate = threading.Event()
-    clusters = SimulatedClusters(fault=lambda job: None if job.step != "provision" or gate.wait(60) else None)
+    def held(job):
+        assert job.step != "provision" or gate.wait(60)
+
+    gate, clusters = threading.Event(), SimulatedClusters(fault=held)
     store.add([order(f"{number:016}") for number in range(9)])
     with running(tmp_path, clusters, slots=3):
         wait_until(lambda: clusters.acting == 3, "three launches")

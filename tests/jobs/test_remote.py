@@ -58,7 +58,8 @@ def team(new_hosts, new_user, pulumi_cloud, s3_server, engine):
         def connect(host):
             for url in (pulumi_cloud.url, s3_server.url):
                 lent.enter_context(lent_server(host, url))
-            lend_folder(host, sys.base_prefix)
+            for folder in (sys.base_prefix, engine):
+                lend_folder(host, folder)
 
         configure()
         connect(small), connect(worker)
@@ -160,7 +161,7 @@ def test_with_the_controllers_disk_lost_anyone_can_take_its_clusters_down(team):
     managed.kill(controllers(team.small))
     shutil.rmtree(team.small.home / ".skyiac-node")
     assert "The controller cannot be asked" in team.bob("jobs", "queue", code=1).err
-    assert cluster in team.bob.statuses("--all-users", "--refresh")
+    assert cluster in team.bob.statuses("--refresh")
     team.bob("down", cluster, "-y")
     assert team.worker.snapshot() == untouched
 
