@@ -13,20 +13,22 @@ from skyiac.core.text import listing, plural
 from skyiac.core.workspace import Workspace
 
 
-def report(workspace: Workspace, spec: ClusterSpec, dryrun: bool, on_event: OnEvent) -> None:
+def report(
+    workspace: Workspace, spec: ClusterSpec, dryrun: bool, on_event: OnEvent, *, with_prices: bool = True
+) -> None:
     if not spec.placement:
         return
     first, *fallbacks = spec.placements
     priced = [
         placement for placement in spec.placements if not isinstance(RENTED[placement.cloud], LiveCloud)
     ]
-    if first in priced[:1]:
+    if with_prices and first in priced[:1]:
         parts = first.hourly_compute, first.hourly_disk, first.hourly_address
         compute, disk, address = (f"${cost * spec.num_nodes:.3f}" for cost in parts)
         disks = f"{first.disk_size} GB {first.disk_type}" if first.disk_size else "their disks"
         text = f"An hour costs {compute} for the machines, {disk} for {disks} and {address} for addresses."
         on_event(Notice(text))
-    if fallbacks:
+    if with_prices and fallbacks:
         regions = plural(len({placement[:2] for placement in fallbacks}), "region")
         most = max(placement.hourly_cost for placement in fallbacks) * spec.num_nodes
         others = plural(len(fallbacks), "other placement")

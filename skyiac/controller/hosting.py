@@ -41,9 +41,8 @@ def plan(
     stopping = idle_rules.with_flags(task, settings.idle_minutes, False, "jobs")
 
     def spec_of(one: Task) -> ClusterSpec:
-        return _with_rights(
-            Launcher(workspace, name, one, False, True, None, on_event, policy=policy).new_spec()
-        )
+        spec = Launcher(workspace, name, one, False, True, None, on_event, policy=policy).new_spec()
+        return _with_rights(spec, settings.remote_identity)
 
     with contextlib.suppress(InputError):  # not every place can stop
         return stopping, spec_of(stopping)
@@ -57,6 +56,8 @@ def in_words(name: str, task: Task, spec: ClusterSpec) -> list[str]:
     lines = [f"The controller gets the cluster {name}: {machines}. It {fate}."]
     if spec.cloud_settings.get(MANAGES_CLUSTERS):
         lines.append(f"Its identity on {spec.cloud} may make and remove machines, their roles and buckets.")
+    elif identity := spec.cloud_settings.get("remote_identity"):
+        lines.append(f"Its identity on {spec.cloud} is {identity}.")
     return lines
 
 
@@ -81,9 +82,13 @@ def _filled(wanted: Resources, cloud: str) -> Resources:
     return replace(sized, disk_size=wanted.disk_size or _USUAL.disk_size)
 
 
-def _with_rights(spec: ClusterSpec) -> ClusterSpec:
+def _with_rights(spec: ClusterSpec, identity: str | None) -> ClusterSpec:
     settings = dict(spec.settings)
-    for cloud in {one.cloud for one in spec.placements}:
-        if RENTED[cloud].may_manage_clusters(own := settings.get(cloud, {})):
-            settings[cloud] = {**own, MANAGES_CLUSTERS: True}
+    for place in spec.placements:
+        cloud, own = RENTED[place.cloud], spec.settings.get(place.cloud, {})
+        if identity:
+            settings[cloud.name] = {**own, "remote_identity": identity}
+            cloud.check_placement(place, settings[cloud.name])
+        elif cloud.may_manage_clusters(own):
+            settings[cloud.name] = {**own, MANAGES_CLUSTERS: True}
     return replace(spec, settings=settings)

@@ -64,6 +64,7 @@ class ControllerSettings(NamedTuple):
     on_this_machine: bool = False  # whatever the backend
     resources: "Value | None" = None  # for the task language to read
     idle_minutes: float = 10
+    remote_identity: str | None = None  # for it alone, in place of the cloud's setting
     python: str | None = None  # on its node, with skyiac's dependencies; if None, they are installed
     envs: tuple[str, ...] = ()  # the names of variables that go there from the user's shell
     env_file: str | None = None

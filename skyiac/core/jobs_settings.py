@@ -6,7 +6,7 @@ from pathlib import Path
 from skyiac.core.autostop import MAX_IDLE_MINUTES
 from skyiac.core.config import ControllerSettings, JobsSettings
 from skyiac.core.problems import Problems
-from skyiac.core.scalars import BOOLEAN, TEXT, integer, matching, number
+from skyiac.core.scalars import BOOLEAN, TEXT, WORD, integer, matching, number
 from skyiac.core.shapes import Key, Later, ListOf, Record
 from skyiac.core.value import VARIABLE_NAME, Value
 
@@ -27,6 +27,7 @@ _CONTROLLER = Record(
         "on_this_machine": Key(BOOLEAN, "Run it here, whatever the backend."),
         "resources": Key(Later(), "What its node must have."),
         "idle_minutes": Key(number(may_be_zero=False), "How long it waits for a job before it stops."),
+        "remote_identity": Key(WORD, "An existing identity of its cloud, for its node."),
         "python": Key(TEXT, "A Python on its node that has skyiac's dependencies."),
         "credentials": Key(Record(None, _CREDENTIALS), "What is sent to it."),
     },

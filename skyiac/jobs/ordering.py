@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from skyiac.changes.policy import Policy, load_policy
+from skyiac.cluster import plan_notes
 from skyiac.cluster.holds import holding
 from skyiac.cluster.ownership import current_user
 from skyiac.controller import process
@@ -58,7 +59,7 @@ class Orderer:
         drafter = Drafter(workspace, policy, self.confirm, self._once_each())
         drafts = [drafter.drafts(wish.pipeline.tasks, looks_up=not self.dryrun) for wish in wishes]
         every = [draft for own in drafts for draft in own]
-        more = [self._announce(wish, own) for wish, own in zip(wishes, drafts, strict=True)]
+        more = [self._announce(wish, own, drafter.on_event) for wish, own in zip(wishes, drafts, strict=True)]
         hosted = None if finding.is_here(workspace) else self._plan_hosting(every, policy)
         if self.dryrun:
             return []
@@ -102,7 +103,7 @@ class Orderer:
 
         return on_event
 
-    def _announce(self, wish: Wish, drafts: Sequence[Draft]) -> str:
+    def _announce(self, wish: Wish, drafts: Sequence[Draft], once: OnEvent) -> str:
         """Returns what the question has to add."""
         for number, draft in enumerate(drafts, 1):
             own = (
@@ -113,6 +114,7 @@ class Orderer:
             first, *others = drafting.in_words(draft)
             label = shorten(wish.candidate or own or wish.name or "The job")
             self.on_event(Notice("\n  ".join([f"{label}: {first}", *others])))
+            plan_notes.report(self.workspace, draft.first, self.dryrun, once, with_prices=False)
         if wish.num_jobs > 1:
             hourly = max(draft.first.hourly_cost for draft in drafts) * (wish.max_parallel or 1)
             cost = f", for about ${hourly:,.2f} an hour in all" * bool(hourly)
@@ -141,6 +143,8 @@ class Orderer:
             )
             lines = hosting.in_words(CONTROLLER_CLUSTER, *new)
         self.on_event(Notice("\n  ".join([*lines, named.in_words()])))
+        if new:
+            plan_notes.report(self.workspace, new[1], self.dryrun, self.on_event, with_prices=False)
         return named, new
 
     def _open_remote(
