@@ -109,16 +109,16 @@ def test_a_teardown_without_credentials_stays_visible_and_ends_once_they_return(
 
 
 @soak
-def test_no_capacity_is_waited_for_and_no_quota_is_not(user, rig):
+def test_no_capacity_is_waited_for_and_no_permission_is_not(user, rig):
     before, place = rig.inventory(), ("--infra", "aws/us-west-2", "-t", "m5.2xlarge")
     full = rig.fail(*FULL)
     user(*LAUNCH, *place, "--", "true")
     assert await_job(user, note=lambda note: "capacity" in (note or ""))["status"] == "PENDING"
     full.remove()
     assert await_job(user, status="SUCCEEDED")["recoveries"] == 0
-    rig.fail("RunInstances", "VcpuLimitExceeded")
+    rig.fail("RunInstances", "UnauthorizedOperation")
     user(*LAUNCH, *place, "--", "true")
-    assert "quota" in await_job(user, 2, status="FAILED_NO_RESOURCE")["note"]
+    assert "UnauthorizedOperation" in await_job(user, 2, status="FAILED_NO_RESOURCE")["note"]
     assert rig.inventory() == before
 
 
