@@ -14,10 +14,9 @@ import socket
 import sqlite3
 from typing import Awaitable, Callable, Dict
 
-from . import background, builds, keeper, layout, logs, peers, steps, wire
+from . import background, builds, keeper, layout, logs, notice, peers, steps, wire
 from .autostop import Autostop
 from .head_watch import HeadWatch
-from .notice import Notice
 from .resident import Resident
 from .scheduler import Scheduler
 from .storage import service as storage
@@ -67,7 +66,7 @@ class _Daemon:
     def __init__(self, build: str, scheduler: Scheduler, autostop: Autostop) -> None:
         self.autostop = autostop
         self.head_watch = HeadWatch()
-        self.notice = Notice()
+        self.notice = notice.Notice()
         self.resident = Resident(autostop.keep_awake)
         self.build = build
         self.scheduler = scheduler
@@ -85,6 +84,7 @@ class _Daemon:
             "submit": self.submit,
             "jobs": self.jobs,
             "job": self.job,
+            "job_with_token": self.job_with_token,
             "cancel": self.cancel,
             "logs": self.logs,
             "watch_head": self.head_watch.set,
@@ -191,6 +191,10 @@ class _Daemon:
     async def job(self, request: wire.Message, stream: Stream) -> wire.Message:
         return {"job": self.scheduler.describe([self.store.get(request["id"])])[0]}
 
+    async def job_with_token(self, request: wire.Message, stream: Stream) -> wire.Message:
+        job = self.store.with_token(request["token"])
+        return {"job": job.describe() if job else None}
+
     async def cancel(self, request: wire.Message, stream: Stream) -> wire.Message:
         jobs = [self.store.get(job_id) for job_id in request["ids"]]
         await self.scheduler.cancel(jobs)
@@ -220,9 +224,10 @@ class _Daemon:
         await stream.send({"more": True})  # tells rank 0 that this node is there, should the step be silent
         step = asyncio.ensure_future(steps.run(job_key, request["phase"], rank, request["step"]))
         await _send_logs_until(step, stream, job_key, {rank: request["offset"]})
-        return step.result()
+        return {**step.result(), "notice": notice.given()}
 
     async def end_job(self, request: wire.Message, stream: Stream) -> wire.Message:
+        notice.take(request.get("notice"))
         return {"survivors": await steps.end(request["job"])}
 
     async def may_use_gpus(self, request: wire.Message, stream: Stream) -> wire.Message:

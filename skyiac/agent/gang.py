@@ -88,7 +88,7 @@ class Gang:
         if not limit:
             return None
         left = (self.job.started_at or 0) + limit["seconds"] - time.time()
-        verdict = Verdict("FAILED", None, f"it reached its time limit of {limit['text']}")
+        verdict = Verdict("FAILED", None, f"{wire.TIME_IS_UP} of {limit['text']}")
         return asyncio.get_running_loop().call_later(
             left if left > 0 else _TAKE_OVER_SECONDS, self.decide, verdict
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Callable, Sequence
 
-from . import background, peers, steps, wire
+from . import background, notice, peers, steps, wire
 from .allocation import Place
 from .store import Store
 
@@ -33,7 +33,9 @@ class Nodes:
         if place.node == 0:
             return await steps.run(job_key, phase, rank, step)
         request = wire.request("run_step", job=job_key, phase=phase, rank=rank, step=step, life=place.life)
-        return await peers.run(lambda: self._addresses[str(place.node)], request)
+        result = await peers.run(lambda: self._addresses[str(place.node)], request)
+        notice.take(result.get("notice"))  # the other ranks are about to be ended, and need its time too
+        return result
 
     async def end(self, node: int, job_key: str) -> list[int] | None:
         """The processes that survived, or None if the node cannot be reached."""
@@ -41,7 +43,7 @@ class Nodes:
             return await steps.end(job_key)
         if self._was_removed(node):
             return []
-        reply = await self._ask(node, wire.request("end_job", job=job_key))
+        reply = await self._ask(node, wire.request("end_job", job=job_key, notice=notice.given()))
         return None if reply is None else list(reply["survivors"])
 
     async def may_use_gpus(self, node: int, job_key: str, is_settled: bool) -> bool:

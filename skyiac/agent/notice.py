@@ -67,14 +67,26 @@ class Notice:
         return {}
 
     def _end_jobs(self, reason: str, seconds: float) -> None:
-        if not os.path.exists(layout.NOTICE):
-            layout.write_json(layout.NOTICE, {"version": _FORMAT, "seconds": seconds})
-            line = wire.to_bytes(f"skyiac: {reason}; sending SIGTERM, and SIGKILL in {seconds:g} seconds\n")
-            for path in (p for key in _job_keys() for p in _own_logs(key)):
-                with contextlib.suppress(OSError), open(path, "ab") as log:
-                    log.write(line)
+        take({"reason": reason, "seconds": seconds})
         if all(ending.done() for ending in self._endings):
             self._endings = [asyncio.ensure_future(steps.end(key)) for key in _job_keys()]
+
+
+def given() -> wire.Message | None:
+    notice: wire.Message | None = layout.read_json(layout.NOTICE)
+    return notice
+
+
+def take(notice: wire.Message | None) -> None:
+    """From now on a script that is ended here gets the notice's time. The first notice stands."""
+    if not notice or os.path.exists(layout.NOTICE):
+        return
+    with contextlib.suppress(OSError):  # a full disk must not keep a job from being ended
+        layout.write_json(layout.NOTICE, {**notice, "version": _FORMAT})
+        text = f"skyiac: {notice['reason']}; sending SIGTERM, and SIGKILL in {notice['seconds']:g} seconds\n"
+        for path in (path for key in _job_keys() for path in _own_logs(key)):
+            with open(path, "ab") as log:
+                log.write(wire.to_bytes(text))
 
 
 def _job_keys() -> list[str]:

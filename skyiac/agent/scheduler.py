@@ -254,7 +254,7 @@ def _life_since_boot(store: Store) -> str:
     if store.fact("boot") != boot:
         for job in store.unfinished():
             stopped = halted_at > job.submitted_at
-            failed = Verdict("FAILED", None, f"the node was {'stopped' if stopped else 'restarted'}")
+            failed = Verdict("FAILED", None, wire.STOPPED if stopped else "the node was restarted")
             workers = {place.node: TO_END for place in job.places if place.node}  # they may not have been
             store.finish(job, job.decided or failed, workers, halted_at if stopped else 0)
             steps.forget_variables(job.key)

@@ -9,7 +9,7 @@ from skyiac.core.events import Confirm, JobOutput, Notice, OnEvent, Working, ign
 from skyiac.core.text import listing, plural, shorten
 from skyiac.core.workspace import Workspace
 from skyiac.jobs.desk import Desk
-from skyiac.jobs.finding import open_desk
+from skyiac.jobs.finding import open_desk, renew_credentials
 from skyiac.jobs.model import ManagedJob
 
 _PAUSE_SECONDS = 0.1
@@ -17,10 +17,20 @@ _MOST_NAMED = 10
 
 
 def queue(
-    workspace: Workspace, *, finished: int | None = None, refresh: bool = False, on_event: OnEvent = ignore
+    workspace: Workspace,
+    *,
+    finished: int | None = None,
+    refresh: bool = False,
+    renew: bool = False,
+    on_event: OnEvent = ignore,
 ) -> list[ManagedJob]:
-    """In the order of their launch. `finished` is how many of those that have ended are listed."""
+    """In the order of their launch. `finished` is how many of those that have ended are listed.
+
+    `refresh` starts a stopped controller. `renew` gives the caller's credentials to their jobs in trouble.
+    """
     with open_desk(workspace, on_event, refresh=refresh) as desk:
+        if renew:
+            renew_credentials(workspace, desk, on_event)
         return _list(desk, finished=finished)
 
 

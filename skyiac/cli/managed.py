@@ -26,7 +26,7 @@ _NO_POOLS = InputError(
 
 Refresh = Annotated[
     bool,
-    typer.Option("--refresh", "-r", help="Start a stopped controller, and renew your jobs' credentials."),
+    typer.Option("--refresh", "-r", help="Start the controller if it has stopped."),
 ]
 JobName = Annotated[str | None, typer.Option("--name", "-n", metavar="NAME", help="By name instead.")]
 
@@ -128,7 +128,10 @@ def queue(
     ] = None,
     every: Annotated[bool, typer.Option("--all", "-a", help="Every finished job, as --json has.")] = False,
     all_users: Annotated[bool, typer.Option("--all-users", "-u", hidden=True)] = False,
-    refresh: Refresh = False,
+    refresh: Annotated[
+        bool,
+        typer.Option("--refresh", "-r", help="Start a stopped controller; renew stuck jobs' credentials."),
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """List the team's managed jobs, with what each has cost.
@@ -145,7 +148,9 @@ def queue(
         raise InputError(text, f"Choose from {', '.join(STATUSES)}.")
     usual = None if every or as_json or wanted else _FINISHED_SHOWN
     finished = 0 if skip_finished else usual if limit is None else limit
-    jobs = queue(run.workspace, finished=finished, refresh=refresh, on_event=run.terminal.on_event)
+    jobs = queue(
+        run.workspace, finished=finished, refresh=refresh, renew=refresh, on_event=run.terminal.on_event
+    )
     jobs = [j for j in jobs if j.status in (wanted or STATUSES) and not (skip_finished and j.ended_at)]
     run.terminal.settle()
     if as_json:

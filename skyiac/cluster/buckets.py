@@ -59,7 +59,7 @@ def delete_temporary(workspace: Workspace, going: Sequence[Bucket], user: str, o
 
 
 def _delete_unless_needed(workspace: Workspace, bucket: Bucket, cluster: str, on_event: OnEvent) -> None:
-    from skyiac.storage import bucket_stacks
+    from skyiac.storage import bucket_stacks, claims
 
     with bucket_stacks.changing(workspace, bucket, on_event) as stack:
         if stack.asset is None:
@@ -68,6 +68,8 @@ def _delete_unless_needed(workspace: Workspace, bucket: Bucket, cluster: str, on
             on_event(Notice(f"{bucket} stays, since another task has asked for it to be kept."))
         elif others := users(workspace, on_event).get(bucket):
             on_event(Notice(f"{bucket} stays, since it is also used by {listing(others)}."))
+        elif claims.is_claimed(workspace, bucket, on_event):
+            on_event(Notice(f"{bucket} stays, since a managed job has it too."))
         elif stack.holds_bucket():
             stack.delete()
             on_event(Notice(f"{bucket} had `persistent: false`, and was deleted with {cluster}."))

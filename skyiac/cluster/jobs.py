@@ -155,6 +155,11 @@ def get(session: Session, job_id: int | None) -> Job:
     return _job(_call(session, "job", id=job_id)["job"])
 
 
+def with_token(session: Session, token: str) -> Job | None:
+    found = _call(session, "job_with_token", token=token)["job"]
+    return _job(found) if found else None
+
+
 def cancel(session: Session, job_ids: Sequence[int]) -> list[Job]:
     return [_job(job) for job in _call(session, "cancel", ids=list(job_ids))["jobs"]]
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,7 +78,7 @@ def user_folder(workspace: Workspace, named: Named, user: str, there: str) -> di
         "variables": {**named.variables, **paths, "SKYIAC_USER": user},
         "backend": [workspace.backend, workspace.organization, workspace.secrets_provider],
     }
-    config = sections_of(workspace.config.path, without=_OF_THIS_MACHINE)
+    config = sections_of(workspace.config.path, lambda key: key not in _OF_THIS_MACHINE)
     for key, value in _entries(config):
         if key.endswith("file") and (to := moved(value.value, workspace.home)):
             value.value, value.style = to, '"'
@@ -94,13 +94,11 @@ def workspace_in(folder: Path, base: Mapping[str, str]) -> Workspace:
     return Workspace.open(folder, environ).with_backend(*described["backend"])
 
 
-def sections_of(path: Path, without: Collection[str]) -> yaml.MappingNode:
+def sections_of(path: Path, is_kept: Callable[[str], bool]) -> yaml.MappingNode:
     """As nodes, so that each value is written again as it was written."""
     top = yaml.compose(path.read_bytes(), yaml.SafeLoader) if path.exists() else None
     kept = (
-        [entry for entry in top.value if entry[0].value not in without]
-        if isinstance(top, yaml.MappingNode)
-        else []
+        [entry for entry in top.value if is_kept(entry[0].value)] if isinstance(top, yaml.MappingNode) else []
     )
     return yaml.MappingNode("tag:yaml.org,2002:map", kept)
 

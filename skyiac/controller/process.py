@@ -8,6 +8,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -24,13 +25,22 @@ _INHERITED = re.compile(
     rf"PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|SSH_AUTH_SOCK|PYTHON\w+|LD_LIBRARY_PATH"
     rf"|SKYIAC_HOME|{BUILD_VARIABLE}|{_AT_BOOT}|{layout.NODE_MARKER}"
 )
+# Of several shells that find it dead, the last stays.
 _START = """\
 cd {folder} || exit
 {exports}
-until {command} >> {log} 2>&1; do [ -e {wanted} ] || exit; sleep 1; done
+echo $$ > keeper
+pause=1
+until {command} >> {log} 2>&1; do
+    [ $? -gt 128 ] && pause=1 || pause=$((pause < 16 ? pause * 2 : 30))
+    sleep $pause
+    read -r last < keeper
+    [ -e {wanted} ] && {{ [ "$last" = $$ ] || ! kill -0 "$last"; }} || exit
+done
 """
 _MAKE_WAY = signal.SIGUSR1
 _HANDOVER_SECONDS = 2
+_LONGEST_PAUSE_SECONDS = 35  # between two starts
 
 
 def ensure_running(folder: Path, module: str, environ: Mapping[str, str]) -> None:
@@ -66,6 +76,20 @@ def ensure_running(folder: Path, module: str, environ: Mapping[str, str]) -> Non
 
 def is_running(folder: Path) -> bool:
     return bool(_running(folder))
+
+
+def last_crash(folder: Path) -> str | None:
+    """The last line of what it said, if it has just ended with an error."""
+    with contextlib.suppress(OSError), open(folder / _LOG, "rb") as log:
+        status = os.fstat(log.fileno())
+        line = os.pread(log.fileno(), 1000, max(0, status.st_size - 1000)).strip().rpartition(b"\n")[2]
+        if time.time() - status.st_mtime < _LONGEST_PAUSE_SECONDS and line not in (
+            b"",
+            b"Killed",
+            b"Terminated",
+        ):
+            return f"{line.decode(errors='replace')} (in {folder / _LOG})"
+    return None
 
 
 def is_later(build: str, other: str) -> bool:

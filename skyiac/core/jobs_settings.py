@@ -6,7 +6,7 @@ from pathlib import Path
 from skyiac.core.autostop import MAX_IDLE_MINUTES
 from skyiac.core.config import ControllerSettings, JobsSettings
 from skyiac.core.problems import Problems
-from skyiac.core.scalars import BOOLEAN, TEXT, WORD, integer, matching, number
+from skyiac.core.scalars import BOOLEAN, TEXT, WORD, Unquoted, integer, number
 from skyiac.core.shapes import Key, Later, ListOf, Record
 from skyiac.core.value import VARIABLE_NAME, Value
 
@@ -15,7 +15,7 @@ _SKYPILOT_CONTROLLER_KEYS = (
     *("autostop", "consolidation_mode", "high_availability"),
     *("controller_logs_gc_retention_hours", "task_logs_gc_retention_hours"),
 )
-_NAME = matching(VARIABLE_NAME, "the name of a variable, without its value")
+_NAME = Unquoted(VARIABLE_NAME, "the name of a variable, without its value")
 _CREDENTIALS = {
     "envs": Key(ListOf(_NAME, or_one=True), "Variables of your shell."),
     "env_file": Key(TEXT, "Variables, as K=V lines."),

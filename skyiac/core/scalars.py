@@ -143,3 +143,16 @@ TEXT = Scalar(str, {"type": ["string", "number", "boolean"]})
 WORD = matching(r"\S(?:.*\S)?", "a name")
 BOOLEAN = Scalar(parse_boolean, {"type": "boolean"})
 FREE_MAP = Anything({"type": "object"})
+
+
+class Unquoted(Scalar):
+    """A secret may have been written where its name belongs, so an error does not repeat the value."""
+
+    def __init__(self, pattern: str, expected: str) -> None:
+        super().__init__(str, {})
+        self._pattern, self._expected = pattern, expected
+
+    def read(self, value: Value, problems: Problems) -> str:
+        if not re.fullmatch(self._pattern, value.text(), re.ASCII):
+            raise value.error(f"expected {self._expected}.")
+        return value.text()

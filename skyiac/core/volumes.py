@@ -9,6 +9,7 @@ from skyiac.core.assets import Asset, AssetSpec, stack_name
 from skyiac.core.errors import InputError
 from skyiac.core.text import shorten
 
+IN_USE = "is in use by"  # of an error that waiting may undo
 ONE_WRITER = "ReadWriteOnce"
 SHARED_MODES = ("ReadWriteMany", "ReadOnlyMany")
 ACCESS_MODES = (ONE_WRITER, "ReadWriteOncePod", *SHARED_MODES)

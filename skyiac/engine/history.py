@@ -60,6 +60,11 @@ class History:
             return entry
         return None
 
+    def mark(self, name: str) -> None:
+        """An entry that is only a name."""
+        if self._export(name) is None:
+            self._change(name, "stack init", "--no-select").checked()
+
     def remove_entry(self, name: str) -> None:
         outcome = self._change(name, "stack rm", "--yes", "--force")
         if "no stack named" not in outcome.stderr:

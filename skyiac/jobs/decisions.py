@@ -5,24 +5,47 @@ launch that has left nothing. So two of its attempts never run at once, and none
 """
 
 from skyiac.agent.processes import TERM_GRACE_SECONDS
+from skyiac.agent.wire import STOPPED, TAKEN_DOWN, TIME_IS_UP
 from skyiac.core.text import plural
 from skyiac.jobs import deadline
 from skyiac.jobs.model import FINAL, NOTICE_SECONDS, Order, Record, Rules, on_demand_cost
 from skyiac.jobs.results import Failure, Gone, Provisioned, Released, Result, Seen, Silent, Submitted
 
 NEXT = "NEXT"
-MOST_FAULTS = 3
+MOST_FAULTS = 3  # in a row
+MOST_FAULTS_IN_ALL = 10
 _MOST_WEBHOOK_TRIES = 6
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _SILENT_PAUSE = 2.0
+_SLEPT_SECONDS = 180  # with no look for this long, nobody knows that a silence went on
 _UPLOAD_SECONDS = 120  # after a script's end, for its mounts
 _HEALTHY_SECONDS = 600  # a fault after a run of this length is not one of a row
 _ACTIVE = ("PENDING", "SETTING_UP", "RUNNING")
 _OF_AN_ATTEMPT = (
-    *("hourly", "launched_at", "billed_since", "run_since", "seen_at", "silent_since", "drain_until"),
+    *(
+        "hourly",
+        "launched_at",
+        "billed_since",
+        "run_since",
+        "seen_at",
+        "silent_since",
+        "silent_at",
+        "drain_until",
+    ),
     *("grace", "is_abrupt", "is_repeat", "node_job", "tries"),
 )
-_OF_A_TASK = ("task_since", "task_restarts", "has_run", "faults", "refusals", "progress", "lost_in", "market")
+_OF_A_TASK = (
+    "task_since",
+    "task_restarts",
+    "has_run",
+    "faults",
+    "all_faults",
+    "refusals",
+    "errors",
+    "progress",
+    "lost_in",
+    "market",
+)
 
 
 def asked(job: Record, request: str) -> Record:
@@ -45,13 +68,14 @@ def before_acting(job: Record, order: Order, now: float) -> Record:
     if rules.max_cost is not None and job.step != "release" and job.cost_by(now) >= rules.max_cost:
         return _stop(job, "FAILED", f"it reached its `max_cost` of ${rules.max_cost:g}", NOTICE_SECONDS, now)
     if request == "preempt" and job.step == "watch":
-        job = _recovering(job, "it was preempted on request")
-        return job._replace(step="release", is_abrupt=True, lost_in=job.infra, seen_at=now)
+        return _preempted(job, "it was preempted on request")._replace(
+            step="release", is_abrupt=True, seen_at=now
+        )
     if job.step == "watch" and job.market == "on-demand" and job.run_since and not job.silent_since:
         pace, elapsed, done = _pace(job, rules, now)
         if deadline.choose(pace, elapsed, done, "on-demand", has_spot=True) != "on-demand":
             note = "it is ahead of its pace, and leaves on-demand"
-            return _drain(job._replace(status="RECOVERING", note=note), NOTICE_SECONDS, now)
+            return _drain(job._replace(status="RECOVERING", note=note, faults=0), NOTICE_SECONDS, now)
     return job
 
 
@@ -94,18 +118,11 @@ def after(job: Record, order: Order, result: Result, now: float) -> Record:
     if isinstance(result, Silent):
         return _silent(job, order, result, now)
     if isinstance(result, Gone):
-        job = job if job.step == "drain" else _recovering(job, result.why)._replace(lost_in=job.infra)
+        job = job if job.step == "drain" else _preempted(job, result.why)
         return job._replace(step="release", tries=0)
     if isinstance(result, Provisioned):
-        return job._replace(
-            step="submit",
-            tries=0,
-            seen_at=now,
-            refusals=0,
-            lost_in="",
-            price=result.hourly,
-            **result._asdict(),
-        )
+        job = _without(job, ("tries", "refusals", "errors", "note", "lost_in"))
+        return job._replace(step="submit", seen_at=now, price=result.hourly, **result._asdict())
     if isinstance(result, Submitted):
         return job._replace(step="watch", tries=0, node_job=result.node_job, silent_since=0, note="")
     if isinstance(result, Released):
@@ -128,7 +145,7 @@ def _seen(job: Record, order: Order, seen: Seen, now: float) -> Record:
     if job.step == "drain":
         return job if seen.status in _ACTIVE and now < job.drain_until else job._replace(step="release")
     if seen.has_notice:
-        job = _recovering(job, "the cloud is taking a machine back")._replace(lost_in=job.infra)
+        job = _preempted(job, "the cloud is taking a machine back")
         return _drain(job, NOTICE_SECONDS, now)
     return job if seen.status in _ACTIVE else _ended_badly(job, rules, seen, now)._replace(step="release")
 
@@ -143,40 +160,41 @@ def _ended_badly(job: Record, rules: Rules, seen: Seen, now: float) -> Record:
             if job.has_run
             else _ending(job, seen.status, seen.note)
         )
-    if "time limit" in seen.note:
+    if seen.note.startswith(TIME_IS_UP):
         return _ending(job, "FAILED", seen.note)
+    if seen.note.startswith((TAKEN_DOWN, STOPPED)):
+        return _preempted(job, seen.note)
     if seen.exit_code is None:
         return _fault(job, "FAILED", seen.note, now)
     if seen.exit_code in rules.recover_on:
         return _recovering(job, seen.note)._replace(faults=0)
     if job.task_restarts < rules.max_restarts:
-        counts = {"restarts": job.restarts + 1, "task_restarts": job.task_restarts + 1, "faults": 0}
-        return job._replace(status="RECOVERING", note=seen.note, **counts)  # type: ignore[arg-type]
+        job = job._replace(restarts=job.restarts + 1, task_restarts=job.task_restarts + 1, faults=0)
+        return job._replace(status="RECOVERING", note=seen.note)
     return _ending(
         job, "FAILED", seen.note + f", after {plural(job.task_restarts, 'restart')}" * bool(job.task_restarts)
     )
 
 
 def _silent(job: Record, order: Order, silent: Silent, now: float) -> Record:
-    since = (silent.is_confirmed and job.silent_since) or now
+    goes_on = silent.is_confirmed and job.silent_since and now - job.silent_at < _SLEPT_SECONDS
+    since = job.silent_since if goes_on else now
     if job.step == "drain":  # it is to go anyway
         return job._replace(step="release", tries=0)
     if now - since < order.unreachable_seconds:
         note = job.note if job.silent_since else f"it is out of reach, and is left running. {silent.why}"
-        return job._replace(silent_since=since, note=note, not_before=now + _SILENT_PAUSE)
-    job = _recovering(job, f"it was out of reach for {order.unreachable_seconds / 60:g} minutes")
-    return job._replace(step="release", lost_in=job.infra, tries=0)
+        return job._replace(silent_since=since, silent_at=now, note=note, not_before=now + _SILENT_PAUSE)
+    job = _preempted(job, f"it was out of reach for {order.unreachable_seconds / 60:g} minutes")
+    return job._replace(step="release", tries=0)
 
 
 def _failed(job: Record, order: Order, failure: Failure, now: float) -> Record:
     again = job._replace(tries=job.tries + 1, not_before=now + _pause(job.tries))
     if job.step == "release":
         return again._replace(note=f"its cluster could not be taken down; trying again. {failure.why}")
-    if failure.kind == "lost" and job.step in (
-        "provision",
-        "submit",
-    ):  # what it has started must be taken over
-        return again
+    # What the step has started must be taken over.
+    if failure.kind == "lost" and job.step in ("provision", "submit", "finish"):
+        return again._replace(note=failure.why)
     if job.step == "finish":  # the cluster is gone, and a bucket that stays is in the log
         return _finished(job, order, now)
     if job.step == "notify":
@@ -189,7 +207,7 @@ def _failed(job: Record, order: Order, failure: Failure, now: float) -> Record:
     if failure.kind == "bug":
         return _ending(job, "FAILED_CONTROLLER", failure.why)._replace(step="release")
     if job.step == "submit":
-        if failure.kind == "refused" and not job.has_run:
+        if failure.kind == "refused" and not (job.has_run or job.task):
             job = _ending(job, "FAILED_PRECHECKS", failure.why)
         elif failure.kind != "interrupted":
             job = _fault(job, "FAILED_PRECHECKS", failure.why, now)
@@ -199,20 +217,20 @@ def _failed(job: Record, order: Order, failure: Failure, now: float) -> Record:
 
 def _not_provisioned(job: Record, order: Order, failure: Failure, now: float) -> Record:
     """A job that has run has work to lose, so it is never given up for want of a cluster."""
-    job = job._replace(refusals=job.refusals + 1, note=failure.why)
+    may_pass = failure.kind in ("full", "interrupted")
+    job = job._replace(refusals=job.refusals + 1, errors=0 if may_pass else job.errors + 1, note=failure.why)
+    is_hopeless = not (may_pass or job.has_run or job.task)
     if job.market == "spot":
         job = job._replace(lacks_spot=True)
-    elif failure.kind in ("full", "interrupted") or job.has_run:
-        job = job._replace(not_before=now + _pause(job.refusals + 1))
-    elif failure.kind == "nowhere":
+    elif is_hopeless and failure.kind == "nowhere":
         job = _ending(job, "FAILED_NO_RESOURCE", failure.why)
-    elif failure.kind == "refused" or job.faults + 1 >= MOST_FAULTS:
+    elif is_hopeless and (failure.kind == "refused" or job.errors >= MOST_FAULTS):
         job = _ending(job, "FAILED_PRECHECKS", failure.why)
     else:
-        job = job._replace(faults=job.faults + 1, not_before=now + _pause(job.refusals))
-    return (
-        _released(job, order, 0, now) if failure.kind in ("full", "nowhere") else job._replace(step="release")
-    )
+        job = job._replace(not_before=now + _pause(job.refusals + 1))
+    if failure.kind in ("full", "nowhere"):
+        return _released(job, order, 0, now)
+    return job._replace(step="release")
 
 
 def _released(job: Record, order: Order, spend: float, now: float) -> Record:
@@ -263,12 +281,18 @@ def _recovering(job: Record, why: str) -> Record:
     return job._replace(status="RECOVERING", recoveries=job.recoveries + 1, note=why)
 
 
+def _preempted(job: Record, why: str) -> Record:
+    return _recovering(job, why)._replace(lost_in=job.infra, faults=0 if job.run_since else job.faults)
+
+
 def _fault(job: Record, outcome: str, why: str, now: float) -> Record:
     """Another cluster may do better, but each costs money."""
     faults = 1 if job.run_since and now - job.run_since > _HEALTHY_SECONDS else job.faults + 1
     if faults >= MOST_FAULTS:
         return _ending(job, outcome, f"on {MOST_FAULTS} clusters in a row: {why}")
-    return _recovering(job, why)._replace(faults=faults)
+    if job.all_faults + 1 >= MOST_FAULTS_IN_ALL:
+        return _ending(job, outcome, f"on {MOST_FAULTS_IN_ALL} clusters, and last of all: {why}")
+    return _recovering(job, why)._replace(faults=faults, all_faults=job.all_faults + 1)
 
 
 def _with_steps(job: Record, seen: Seen) -> Record:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from skyiac.agent.wire import Message, to_text
 from skyiac.controller import process
 from skyiac.core.errors import JobNotFoundError, SkyiacError
+from skyiac.core.events import Notice, OnEvent
 from skyiac.core.workspace import Workspace
 from skyiac.jobs.model import Order, Record, listed
 from skyiac.jobs.store import FILE, Store
@@ -25,10 +26,13 @@ class Desk(Protocol):
 
 
 class FrontDesk:
-    def __init__(self, folder: Path, workspace: Callable[[], Workspace], environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, folder: Path, workspace: Callable[[], Workspace], environ: Mapping[str, str], on_event: OnEvent
+    ) -> None:
         """`workspace` is the one that the client's jobs are to run in, and `environ` the process's."""
         self._folder, self._workspace, self._environ = folder, workspace, environ
-        self._looked_at = 0.0
+        self._on_event, self._looked_at = on_event, 0.0
+        self._told: str | None = None
 
     def ask(self, op: str, **fields: Any) -> Message:
         if not hasattr(self, f"_on_{op}"):
@@ -66,16 +70,22 @@ class FrontDesk:
                 process.ensure_running(self._folder, MODULE, self._environ)
         return {}
 
-    def _on_renew(self, owner: str) -> Message:
-        """That user's jobs get the client's credentials, and try again what has failed."""
+    def _on_in_trouble(self, owner: str) -> Message:
+        with self._store() as store:
+            jobs = store.unfinished() if store else []
+            return {
+                "ids": [j.id for j in jobs if j.is_in_trouble and store and store.order_of(j).owner == owner]
+            }
+
+    def _on_renew(self, ids: Sequence[int]) -> Message:
+        """These jobs get the client's credentials, and try again what has failed."""
         from skyiac.jobs.order_folder import OrderFolder
 
         with self._store() as store:
-            jobs = [job for job in store.unfinished() if store.order_of(job).owner == owner] if store else []
-            for token in {job.order for job in jobs}:
-                with contextlib.suppress(FileNotFoundError):  # it has just ended
-                    OrderFolder(self._folder, token).renew_context(self._workspace())
-        return self._on_request([job.id for job in jobs], "retry")
+            for token in {_job(store, job_id).order for job_id in ids}:
+                if (kept := OrderFolder(self._folder, token)).path.exists():
+                    kept.write_context(self._workspace())
+        return self._on_request(ids, "retry")
 
     def _on_log(self, id: int, offsets: Mapping[str, int] | None, tail: int, of_controller: bool) -> Message:
         from skyiac.jobs.logs import Logs
@@ -108,7 +118,10 @@ class FrontDesk:
                 and not process.is_running(self._folder)
                 and store.has_work()
             ):
-                self._looked_at = time.time()
+                self._looked_at, crash = time.time(), process.last_crash(self._folder)
+                if crash and crash != self._told:
+                    self._on_event(Notice(f"The controller has failed, and is started again: {crash}", True))
+                self._told = crash
                 process.ensure_running(self._folder, MODULE, self._environ)
             yield store
 

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from skyiac.changes.policy import Policy
 from skyiac.clouds import get_cloud, settings
 from skyiac.cluster import mounting, placement, sources
 from skyiac.cluster.launch import Launcher
+from skyiac.core.autostop import IdleRule
 from skyiac.core.buckets import Bucket
 from skyiac.core.errors import InputError, SkyiacError
 from skyiac.core.events import Confirm, Notice, OnEvent, ignore
@@ -36,7 +37,6 @@ class Draft:
     approved: dict[str, ClusterSpec]  # by market, the one that is tried first at the start
     rules: Rules
     buckets: wanted_buckets.WantedBuckets | None  # None if they are chosen once earlier tasks' are made
-    temporary: list[Bucket] = field(default_factory=list)
 
     @property
     def first(self) -> ClusterSpec:
@@ -64,11 +64,11 @@ class Drafter:
                 mounting.check_task(self.workspace, task, self.on_event, looks_up=looks_up)
             earliest += (task.duration or 0) + (task.changeover or _USUAL_CHANGEOVER) * bool(task.deadline)
             self._require_time(task, earliest)
-            task = replace(task, run=task.run or ":", resources=tuple(map(_patient, task.resources)))
+            task = replace(task, run=task.run or ":", resources=tuple(map(self._patient, task.resources)))
             found.append(self._draft(task, is_first=not found))
         return found
 
-    def settle(self, draft: Draft) -> None:
+    def settle(self, draft: Draft, claim: Callable[[list[Bucket]], None]) -> None:
         """Make its buckets and upload to them, and name them and its commit for good."""
         task = draft.task
         if named := [ask for ask in asks_of(task) if ask.may_be_made]:
@@ -78,16 +78,14 @@ class Drafter:
                     self.workspace, _with_only(task, named), self.policy, self.on_event
                 )
                 draft.approved[next(iter(draft.approved))] = buckets.choose(draft.first, None)
+            claim(buckets.temporary)
             urls = {use.target: str(use.location) for use in buckets.uses(draft.first.narrowed(None))}
             mounts = {
                 ask.target: written._replace(name=None, store=None, persistent=None, source=urls[ask.target])
                 for ask in named
                 if isinstance(written := task.remote_mounts[ask.target], Storage)
             }
-            task, draft.temporary = (
-                replace(task, remote_mounts={**task.remote_mounts, **mounts}),
-                buckets.temporary,
-            )
+            task = replace(task, remote_mounts={**task.remote_mounts, **mounts})
         if isinstance(task.workdir, GitSource):
             task = replace(task, workdir=sources.pinned(self.workspace, task, task.workdir))
         draft.task = task
@@ -130,6 +128,17 @@ class Drafter:
     def _launcher(self, task: Task, on_event: OnEvent) -> Launcher:
         return Launcher(
             self.workspace, _trial_name(), task, False, True, self.confirm, on_event, policy=self.policy
+        )
+
+    def _patient(self, wanted: Resources) -> Resources:
+        own = wanted.autostop
+        if own is None:
+            return wanted
+        longest = range(_LEAST_IDLE_MINUTES, 0, -1)
+        least = next((one for one in longest if not self.policy.of_autostop("", IdleRule(one))), 0)
+        wait_for = "jobs" if own.wait_for == "none" else own.wait_for
+        return replace(
+            wanted, autostop=own._replace(idle_minutes=max(own.idle_minutes, least), wait_for=wait_for)
         )
 
     def _require_time(self, task: Task, earliest: float) -> None:
@@ -184,17 +193,6 @@ def _with_only(task: Task, asks: list[BucketAsk]) -> Task:
     others = {ask.target for ask in asks_of(task)} - {ask.target for ask in asks}
     return replace(
         task, remote_mounts={to: one for to, one in task.remote_mounts.items() if to not in others}
-    )
-
-
-def _patient(wanted: Resources) -> Resources:
-    own = wanted.autostop
-    if own is None:
-        return wanted
-    wait_for = "jobs" if own.wait_for == "none" else own.wait_for
-    return replace(
-        wanted,
-        autostop=own._replace(idle_minutes=max(own.idle_minutes, _LEAST_IDLE_MINUTES), wait_for=wait_for),
     )
 
 

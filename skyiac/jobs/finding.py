@@ -2,18 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from skyiac.controller.process import WANTED
 from skyiac.core.errors import ClusterNotFoundError, SkyiacError
-from skyiac.core.events import OnEvent
+from skyiac.core.events import Notice, OnEvent, ignore
+from skyiac.core.text import shorten
 from skyiac.core.workspace import PROJECT_NAME, Workspace
 from skyiac.jobs.desk import Desk, FrontDesk
 from skyiac.jobs.model import CONTROLLER_CLUSTER
 
 
 def folder_here(workspace: Workspace) -> Path:
-    return workspace.home / "jobs" / workspace.clusters_folder.name
+    """Unlike the cache's, its name does not depend on a token, which may be replaced while jobs run."""
+    return workspace.home / "jobs" / replace(workspace, environ={}).clusters_folder.name
 
 
 def is_here(workspace: Workspace) -> bool:
@@ -28,23 +31,33 @@ def is_here(workspace: Workspace) -> bool:
     return state is not None and not settings.resources and not (state / stack).exists()
 
 
-def desk_here(workspace: Workspace) -> Desk:
+def desk_here(workspace: Workspace, on_event: OnEvent = ignore) -> Desk:
     environ = {**workspace.environ, "SKYIAC_HOME": str(workspace.home)}
-    return FrontDesk(folder_here(workspace), lambda: workspace, environ)
+    return FrontDesk(folder_here(workspace), lambda: workspace, environ, on_event)
 
 
 @contextlib.contextmanager
 def open_desk(workspace: Workspace, on_event: OnEvent, *, refresh: bool = False) -> Iterator[Desk]:
-    """With `refresh`, a controller that has stopped is started, and this user's jobs get new credentials."""
+    """With `refresh`, a controller that has stopped is started."""
+    if is_here(workspace):
+        yield desk_here(workspace, on_event)
+        return
     with contextlib.ExitStack() as opened:
-        desk = (
-            desk_here(workspace) if is_here(workspace) else _remote_desk(workspace, on_event, refresh, opened)
-        )
-        if refresh:
-            from skyiac.cluster.ownership import current_user
+        yield _remote_desk(workspace, on_event, refresh, opened)
 
-            desk.ask("renew", owner=current_user(workspace, on_event))
-        yield desk
+
+def renew_credentials(workspace: Workspace, desk: Desk, on_event: OnEvent) -> None:
+    """Only of this user's jobs that are in trouble, since this shell may be of another account."""
+    from skyiac.cluster.ownership import current_user
+    from skyiac.controller import credentials
+    from skyiac.jobs.remote import RemoteDesk
+
+    if ids := desk.ask("in_trouble", owner=current_user(workspace, on_event))["ids"]:
+        if isinstance(desk, RemoteDesk):
+            desk.equip(credentials.gather(workspace))
+        desk.ask("renew", ids=ids)
+        jobs = shorten(", ".join(map(str, ids)))
+        on_event(Notice(f"These jobs try again with this shell's credentials: {jobs}."))
 
 
 def _remote_desk(
@@ -53,7 +66,6 @@ def _remote_desk(
     from skyiac.cluster.cache import Cache
     from skyiac.cluster.holds import holding
     from skyiac.cluster.session import open_session
-    from skyiac.controller import credentials
     from skyiac.jobs.remote import RemoteDesk
 
     try:
@@ -75,8 +87,6 @@ def _remote_desk(
     opened.enter_context(session)
     opened.enter_context(holding(session, is_activity=refresh))
     desk = RemoteDesk(session)
-    if refresh:
-        desk.equip(credentials.gather(workspace))
-    elif not desk.host.current_build():
+    if not desk.host.current_build():
         return desk_here(workspace)  # its first launch did not get that far
     return desk

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skyiac.agent import wire
 from skyiac.core.errors import InputError, JobNotFoundError, SkyiacError
+from skyiac.core.events import Event, Notice
 from skyiac.core.files import make_private_folder
 from skyiac.core.workspace import Workspace
 from skyiac.jobs.desk import FrontDesk
@@ -26,7 +27,8 @@ def main() -> None:
 
         return credentials.workspace_in(root / host.USERS / user, os.environ)
 
-    desk = FrontDesk(root / FOLDER, workspace, os.environ)
+    notices: list[Event] = []
+    desk = FrontDesk(root / FOLDER, workspace, os.environ, notices.append)
     if sys.argv[1:] == ["wake"]:
         desk.ask("list", ids=[])
         return
@@ -35,7 +37,11 @@ def main() -> None:
         while True:
             request, _ = wire.read_frame(sys.stdin.buffer.read)
             user = request["user"]
-            _write(wire.pack(_answer(desk, request)))
+            answer = _answer(desk, request)
+            _write(
+                wire.pack({**answer, "warnings": [one.text for one in notices if isinstance(one, Notice)]})
+            )
+            notices.clear()
 
 
 def _answer(desk: FrontDesk, request: wire.Message) -> wire.Message:

@@ -16,6 +16,7 @@ from skyiac.core.text import printable
 _CONTROLLER = "controller.log"
 _OUTPUT = re.compile(r"attempt-(\d+)-task-(\d+)-rank-(\d+)-of-(\d+)\.log")
 _MOST_BYTES = 2**20
+_SPARED_BYTES = 2**29
 
 
 class Piece(NamedTuple):
@@ -39,6 +40,11 @@ class Logs:
         make_private_folder(self._folder)
         with open(path, "ab") as file:
             file.write(data)
+
+    def has_room(self) -> bool:
+        """For output, which must not take the space that the controller needs to end a job."""
+        disk = os.statvfs(self._folder.parents[1])
+        return disk.f_bavail * disk.f_frsize > _SPARED_BYTES
 
     def tell(self, text: str) -> None:
         moment = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())

@@ -75,10 +75,7 @@ class Loop:
         requests = self._store.requests()  # first, so that none is about a job that is not known yet
         for job in self._store.unfinished(after=self._newest):
             self._newest = job.id
-            # Neither a silence nor a pause counts through a time in which nobody was looking.
-            self._jobs[job.id] = job._replace(
-                silent_since=time.time() if job.silent_since else 0, not_before=0
-            )
+            self._jobs[job.id] = job._replace(not_before=0, silent_at=0)  # both start afresh
             self._unfinished[job.order] += 1
             self._needing_files[job.order] += _needs_files(job)
             if job.attempt and _needs_files(job):
@@ -114,7 +111,10 @@ class Loop:
             return
         order = self._order(job)
         if job_id in self._busy:
-            is_late = now >= (decisions.gives_up_at(job, order) or float("inf"))
+            moment = decisions.gives_up_at(job, order)
+            if moment and now < moment:
+                self._wake_at(moment, job_id)
+            is_late = moment and now >= moment
             is_unwanted = job.step in ("provision", "submit") and job.asked == "cancel"
             if (is_late or is_unwanted) and job_id not in self._interrupted:
                 self._interrupted.add(job_id)

@@ -84,7 +84,9 @@ class Record(NamedTuple):
     task_restarts: int = 0
     has_run: bool = False
     faults: int = 0  # attempts in a row that broke for no fault of the script's or known one of the cloud's
+    all_faults: int = 0
     refusals: int = 0  # launches in a row that got no cluster
+    errors: int = 0  # the last of those, if it was not for want of room
     progress: float = 0  # towards its `duration`, in the attempts that are over
     lost_in: str = ""  # CLOUD/REGION of the last preemption
     lacks_spot: bool = False
@@ -99,6 +101,7 @@ class Record(NamedTuple):
     run_since: float = 0
     seen_at: float = 0
     silent_since: float = 0
+    silent_at: float = 0
     drain_until: float = 0
     grace: float = 0  # the seconds that its scripts get to end
     is_abrupt: bool = False
@@ -120,6 +123,11 @@ class Record(NamedTuple):
     @property
     def has_cluster(self) -> bool:
         return self.step in ("provision", "submit", "watch", "drain", "release")
+
+    @property
+    def is_in_trouble(self) -> bool:
+        """In a way that other credentials might end."""
+        return bool(self.tries or self.errors or self.silent_since) and self.status not in FINAL
 
     def cost_by(self, moment: float) -> float:
         return self.cost + self.hourly * max(0, moment - self.billed_since) / 3600

@@ -3,7 +3,6 @@
 No path in it is absolute, except in `context.json`, so it can be sent to another machine.
 """
 
-import contextlib
 import json
 import os
 import shutil
@@ -15,11 +14,10 @@ from typing import Any, NamedTuple
 from skyiac.core.buckets import Bucket
 from skyiac.core.files import make_private_folder, write_private
 from skyiac.core.model import ClusterSpec, check_format
-from skyiac.core.workspace import Workspace
+from skyiac.core.workspace import PROJECT_NAME, Project, Workspace
 from skyiac.task.model import Mount, Overrides, Pipeline, Task
 
 ORDERS = "orders"
-PROJECT = "project"  # its policy, where the project itself is on another machine
 _FORMAT = 1
 _PLAN, _CONTEXT, _FILES = "plan.json", "context.json", "files"
 
@@ -71,30 +69,31 @@ class OrderFolder:
         ]
         return Plan(approved, [Bucket(*bucket) for bucket in data["temporary"]], data["webhook"])
 
-    def temporary_of_others(self) -> set[Bucket]:
-        found = set[Bucket]()
-        for path in self.path.parent.glob(f"*/{_CONTEXT}"):
-            with contextlib.suppress(FileNotFoundError):  # it has just ended
-                if path.parent != self.path:
-                    found.update(OrderFolder(self.path.parent.parent, path.parent.name).plan().temporary)
-        return found
+    def write_policy(self, project: Project | None) -> None:
+        """As a project of its own, so that no later edit, and no other machine's files, can fail its jobs."""
+        import yaml
+
+        from skyiac.controller.credentials import sections_of
+        from skyiac.core.project_file import FILE_NAME
+
+        write_private(self.path / "Pulumi.yaml", f"name: {PROJECT_NAME}\n")
+        if project:
+            rules = sections_of(project.root / FILE_NAME, lambda key: key in ("version", "policy"))
+            write_private(self.path / FILE_NAME, yaml.serialize(rules))
 
     def write_context(self, workspace: Workspace) -> None:
-        """The credentials of the one who launched it, and the project whose policy it is under."""
+        """The credentials of the one who launched it, and the folder at which their paths start."""
         backend = workspace.backend, workspace.organization, workspace.secrets_provider
         environ = {**workspace.environ, "SKYIAC_HOME": str(workspace.home)}
-        cwd = self.path / PROJECT if (self.path / PROJECT).exists() else workspace.cwd
-        self._write(_CONTEXT, {"cwd": str(cwd), "environ": environ, "backend": backend})
-
-    def renew_context(self, workspace: Workspace) -> None:
-        self.write_context(replace(workspace, cwd=Path(self._read(_CONTEXT)["cwd"])))
+        self._write(_CONTEXT, {"cwd": str(workspace.cwd), "environ": environ, "backend": backend})
 
     def environ(self) -> dict[str, str]:
         return dict(self._read(_CONTEXT)["environ"])
 
     def workspace(self) -> Workspace:
         context = self._read(_CONTEXT)
-        return Workspace.open(Path(context["cwd"]), context["environ"]).with_backend(*context["backend"])
+        workspace = Workspace.open(self.path, context["environ"]).with_backend(*context["backend"])
+        return replace(workspace, cwd=Path(context["cwd"]))
 
     def remove_files(self) -> None:
         _remove(self.path / _FILES)

@@ -11,6 +11,7 @@ from skyiac.cluster import plan_notes
 from skyiac.cluster.holds import holding
 from skyiac.cluster.ownership import current_user
 from skyiac.controller import process
+from skyiac.core.buckets import Bucket
 from skyiac.core.errors import DeclinedError, InputError
 from skyiac.core.events import Confirm, Event, Notice, OnEvent, Working
 from skyiac.core.files import make_private_folder
@@ -21,6 +22,7 @@ from skyiac.jobs import drafting, finding, webhook
 from skyiac.jobs.drafting import Draft, Drafter
 from skyiac.jobs.model import CONTROLLER_CLUSTER, Order
 from skyiac.jobs.order_folder import OrderFolder, Plan
+from skyiac.storage import claims
 from skyiac.task.model import Pipeline, Task
 
 if TYPE_CHECKING:
@@ -68,14 +70,17 @@ class Orderer:
             raise DeclinedError
         with contextlib.ExitStack() as after:
             remote = self._open_remote(*hosted, every, after) if hosted else None
-            with contextlib.ExitStack() as unless_kept:
-                orders = [self._write(drafter, *one, unless_kept) for one in zip(wishes, drafts, strict=True)]
+            with contextlib.ExitStack() as undo:
+                # A controller on a cluster has its own copy of the files.
+                copies = after if remote else undo
+                orders = [
+                    self._write(drafter, *one, undo, copies) for one in zip(wishes, drafts, strict=True)
+                ]
                 if remote:
                     self.on_event(Working("Sending the job to the controller"))
                     for order in orders:
                         remote.send_order(OrderFolder(finding.folder_here(workspace), order.token))
-                else:
-                    unless_kept.pop_all()
+                undo.pop_all()
             desk = remote or finding.desk_here(workspace)
             ids: list[int] = desk.ask("submit", orders=[order.to_data() for order in orders])["ids"]
         if not remote:
@@ -179,19 +184,32 @@ class Orderer:
         return desk
 
     def _write(
-        self, drafter: Drafter, wish: Wish, drafts: Sequence[Draft], undo: contextlib.ExitStack
+        self,
+        drafter: Drafter,
+        wish: Wish,
+        drafts: Sequence[Draft],
+        undo: contextlib.ExitStack,
+        copies: contextlib.ExitStack,
     ) -> Order:
         workspace, token = self.workspace, os.urandom(8).hex()
         kept = OrderFolder(finding.folder_here(workspace), token)
         make_private_folder(kept.path)
-        undo.callback(kept.remove)
+        copies.callback(kept.remove)
+        kept.write_policy(workspace.project)
+        temporary: list[Bucket] = []
+
+        def claim(wanted: list[Bucket]) -> None:
+            new = [bucket for bucket in wanted if bucket not in temporary]
+            temporary.extend(new)
+            undo.callback(claims.drop, workspace, new, token, self.on_event)
+            claims.take(workspace, new, token, self.on_event)
+
         for number, draft in enumerate(drafts):
-            drafter.settle(draft)
+            drafter.settle(draft, claim)
             if draft.task.workdir or draft.task.file_mounts:
                 self.on_event(Working("Keeping a copy of the task's files"))
             for path in kept.write_task(number, draft.task, workspace)[:_MAX_WARNINGS]:
                 self.on_event(Notice(f"{path} is left out: it is not a file, folder or link.", True))
-        temporary = list(dict.fromkeys(bucket for draft in drafts for bucket in draft.temporary))
         kept.write_plan(Plan([draft.approved for draft in drafts], temporary, wish.webhook))
         return Order(
             *(token, wish.name, current_user(workspace, self.on_event), drafter.now),

@@ -3,8 +3,6 @@
 import time
 from typing import Any
 
-import yaml
-
 from skyiac.agent.wire import Message
 from skyiac.cluster.ownership import current_user
 from skyiac.cluster.session import Session
@@ -12,10 +10,8 @@ from skyiac.controller import credentials
 from skyiac.controller.host import USERS, Host
 from skyiac.core.errors import NodeError
 from skyiac.core.events import Notice
-from skyiac.core.project_file import FILE_NAME
-from skyiac.core.workspace import PROJECT_NAME
 from skyiac.jobs import hosted_desk
-from skyiac.jobs.order_folder import ORDERS, PROJECT, OrderFolder
+from skyiac.jobs.order_folder import ORDERS, OrderFolder
 from skyiac.remote.agent_link import ProgramLink
 
 _RECONNECT_SECONDS = 60
@@ -41,12 +37,7 @@ class RemoteDesk:
         self._link = None
 
     def send_order(self, kept: OrderFolder) -> None:
-        files: dict[str, Any] = {path.name: path for path in kept.path.iterdir()}
-        if project := self._session.workspace.project:
-            policy = credentials.sections_of(project.root / FILE_NAME, without=())
-            policy.value = [entry for entry in policy.value if entry[0].value in ("version", "policy")]
-            files[f"{PROJECT}/{FILE_NAME}"] = yaml.serialize(policy)
-            files[f"{PROJECT}/Pulumi.yaml"] = f"name: {PROJECT_NAME}\n"
+        files = {path.name: path for path in kept.path.iterdir()}
         self.host.send(f"{hosted_desk.FOLDER}/{ORDERS}/{kept.path.name}", files, follows_links=False)
 
     def ask(self, op: str, **fields: Any) -> Message:
@@ -68,6 +59,8 @@ class RemoteDesk:
                     raise
                 self._session.close()
                 time.sleep(1)
+        for warning in reply["warnings"]:
+            self._session.on_event(Notice(warning, is_warning=True))
         if "refusal" in reply:
             kind, message, hint = reply["refusal"]
             raise hosted_desk.ERRORS.get(kind, hosted_desk.ERRORS["other"])(message, hint)

@@ -1,6 +1,7 @@
 """The steps that may call a cloud, each in a process of its own. Any may be cut short, and done again."""
 
 import contextlib
+import os
 import threading
 import time
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from skyiac.cluster.session import Session
 from skyiac.core import events
 from skyiac.core.errors import InputError, NodeError, NoPlaceError, SkyiacError
 from skyiac.core.parallel import for_each
+from skyiac.core.volumes import IN_USE
 from skyiac.core.workspace import Workspace
 from skyiac.jobs import fate, placing, webhook
 from skyiac.jobs.logs import Logs
@@ -23,7 +25,7 @@ from skyiac.jobs.model import NOTICE_SECONDS, Order, Record, cluster_name, liste
 from skyiac.jobs.order_folder import OrderFolder
 from skyiac.jobs.results import Done, Failure, Gone, Provisioned, Released, Result, Submitted
 from skyiac.jobs.watching import PATIENCE_SECONDS
-from skyiac.storage import wanted_buckets
+from skyiac.storage import claims, wanted_buckets
 from skyiac.task.model import Task
 
 _GIVEN_UP = Failure("interrupted", "its launch was given up")
@@ -36,7 +38,13 @@ class _Interrupted(Exception):
 def do(folder: Path, job: Record, order: Order, interrupted: threading.Event) -> Result:
     logs, kept = Logs(folder, job.id), OrderFolder(folder, order.token)
     try:
-        steps = _Steps(kept.workspace(), kept, job, order, cluster_name(job.id, order), logs, interrupted)
+        workspace = kept.workspace()
+    except SkyiacError as error:  # a slip in the config is no fault of the job's
+        return Failure("lost", error.message)
+    with contextlib.suppress(OSError):
+        os.chdir(workspace.cwd)
+    try:
+        steps = _Steps(workspace, kept, job, order, cluster_name(job.id, order), logs, interrupted)
         result: Result = getattr(steps, job.step)()
         return result
     except _Interrupted:
@@ -75,7 +83,7 @@ class _Steps:
         except SkyiacError as error:
             if isinstance(error, PolicyError) and launcher.policy.limits_total and _fits_alone(launcher):
                 return Failure("interrupted", "it waits for room under the policy's `max_hourly_cost_total`")
-            if get_cloud(approved.cloud).is_full(error.message):
+            if get_cloud(approved.cloud).is_full(error.message) or IN_USE in error.message:
                 return Failure("interrupted", error.message)
             raise
         assert session
@@ -90,8 +98,8 @@ class _Steps:
         try:
             with Session(self.workspace, cluster, self._report) as session, holding(session):
                 # If it is there, its files must not be sent over those that it has changed since.
-                queued = jobs.list_jobs(session, unfinished=False)
-                return Submitted(queued[0].id if queued else _start(session, self.job, self.order, self.kept))
+                queued = jobs.with_token(session, _token(self.job, self.order))
+                return Submitted(queued.id if queued else _start(session, self.job, self.order, self.kept))
         except SkyiacError as error:
             found = fate.of(self.workspace, cluster, error.message)
             if isinstance(found, Gone) or isinstance(error, NodeError):
@@ -112,10 +120,10 @@ class _Steps:
     def finish(self) -> Result:
         """For the last job of an order."""
         if (plan := self.kept.plan()).temporary:
-            # Another order's job may be between two clusters, when no stack says that it needs one.
-            shared = self.kept.temporary_of_others()
-            own = [bucket for bucket in plan.temporary if bucket not in shared]
-            buckets.delete_temporary(self.workspace, own, f"managed job {self.job.id}", self._report)
+            claims.drop(self.workspace, plan.temporary, self.order.token, self._report)
+            buckets.delete_temporary(
+                self.workspace, plan.temporary, f"managed job {self.job.id}", self._report
+            )
             self.kept.write_plan(plan._replace(temporary=()))
         self.kept.remove_files()
         return Done()
@@ -161,12 +169,16 @@ def _start(session: Session, job: Record, order: Order, kept: OrderFolder) -> in
         session,
         replace(task, name=task.name or order.name, num_nodes=spec.num_nodes),
         is_launch=True,
-        token=f"{order.token}-{job.id}-{job.attempt}",
+        token=_token(job, order),
         buckets=wanted.uses(spec),
         variables=_variables(job, order),
     )
     assert queued, "every managed task has a `run`"
     return queued.id
+
+
+def _token(job: Record, order: Order) -> str:
+    return f"{order.token}-{job.id}-{job.attempt}"
 
 
 def _variables(job: Record, order: Order) -> dict[str, str]:

@@ -85,7 +85,7 @@ def _ask_nodes(session: Session, job: Record, logs: Logs) -> Seen:
     def keep(output: JobOutput) -> None:
         nonlocal is_keeping
         try:
-            if is_keeping:
+            if is_keeping := is_keeping and logs.has_room():
                 logs.append(paths[output.rank], output.data)
         except OSError:  # the next look asks for it again
             is_keeping = False
@@ -94,6 +94,8 @@ def _ask_nodes(session: Session, job: Record, logs: Logs) -> Seen:
 
     kept = {rank: file_size(str(paths[rank])) for rank in ranks}
     found = jobs.stream_log(session, job.node_job, follow=False, on_output=keep, after=kept)
+    if found.ended_at is not None and not is_keeping:
+        logs.tell("The end of this attempt's output is lost: the controller's disk is nearly full.")
     seen = Seen(found.status, found.exit_code, found.note or "", reports=tuple(reports))
     if found.status == "SUCCEEDED" or job.step == "drain":
         return seen

@@ -6,7 +6,7 @@ from pathlib import Path
 from skyiac.clouds.local_volumes import claims_of, holders_in
 from skyiac.core.errors import SkyiacError
 from skyiac.core.files import locked, write_private
-from skyiac.core.volumes import SHARED_MODES
+from skyiac.core.volumes import IN_USE, SHARED_MODES
 from skyiac.provider.resource import Properties, ResourceType
 
 
@@ -23,7 +23,7 @@ class FolderClaim(ResourceType):
             others = [one for one in holders_in(claims) if one.cluster_id != inputs["clusterId"]]
             if others and inputs["lookups"]["accessMode"] not in SHARED_MODES:
                 raise SkyiacError(
-                    f"The volume {inputs['volume']} is in use by {others[0]}.", "Take that down first."
+                    f"The volume {inputs['volume']} {IN_USE} {others[0]}.", "Take that down first."
                 )
             claim = {"cluster": inputs["cluster"], "home": f"{inputs['folder']}/home"}
             write_private(_file(inputs), json.dumps(claim))

@@ -7,7 +7,7 @@ from skyiac.clouds.volumes import volumes_on
 from skyiac.core.difference import Difference
 from skyiac.core.errors import InputError
 from skyiac.core.text import listing
-from skyiac.core.volumes import VolumeSpec
+from skyiac.core.volumes import IN_USE, VolumeSpec
 
 _FIXED = ("cloud", "region", "zone", "existing", "access_mode", "storage_class", "namespace")
 
@@ -55,7 +55,7 @@ def loss(spec: VolumeSpec) -> str:
 
 
 def in_use(name: str, holders: Sequence[object]) -> str:
-    return f"The volume {name} is in use by {listing(list(dict.fromkeys(map(str, holders))))}."
+    return f"The volume {name} {IN_USE} {listing(list(dict.fromkeys(map(str, holders))))}."
 
 
 def _facts(spec: VolumeSpec) -> dict[str, str]:

@@ -46,3 +46,16 @@ def test_a_node_that_is_cut_off_lets_no_script_say_a_last_word(new_nodes):
     nodes.session.link(0).call("cut_off")
     job, output = nodes.follow(job_id)
     assert (job.exit_code, output) == (137, b"ready\n")
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("noticed", [0, 1])
+def test_one_nodes_notice_gives_the_other_ranks_its_time(new_nodes, noticed):
+    nodes = new_nodes(2)
+    slow = SAVES.replace("sleep(1)", "sleep(7)")
+    job_id = nodes.submit(
+        f"[ $SKYIAC_NODE_RANK = {noticed} ] && echo ready && exec sleep 600; {slow}", num_nodes=2
+    )
+    nodes.await_output(job_id, b"ready", times=2)
+    nodes.session.link(noticed).call("give_notice", reason="it goes", seconds=60)
+    assert b"saved" in nodes.follow(job_id)[1]

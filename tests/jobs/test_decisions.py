@@ -84,13 +84,24 @@ def test_a_setup_fails_the_job_at_once_unless_it_has_worked_before():
     assert life.end() == "FAILED_SETUP"
 
 
+def test_faults_end_a_job_only_in_a_row_or_when_they_keep_coming():
+    life = Life()
+    for _ in range(decisions.MOST_FAULTS_IN_ALL):
+        life.launch()
+        assert life(RUNNING, Seen("FAILED", None, "the cluster was taken down"), Released(0)).step == "wait"
+        life.launch()
+        life(Seen("FAILED_SETUP", 1), Released(0))
+    assert life(Done()).status == "FAILED_SETUP" and life.job.note.startswith("on 10 clusters")
+
+
 def test_the_grace_for_a_silent_node_starts_afresh_after_each_answer_and_each_recovery():
     life, silent = Life(unreachable_seconds=600), Silent("no answer", is_confirmed=True)
     life.launch()
     for _ in range(24):
-        assert life(silent, silent, after=599).step == "watch"
+        assert life(*[silent] * 6, after=100).step == "watch"
         assert (life(RUNNING).recoveries, life.job.note) == (0, "")
-    assert life(silent, silent, after=600).step == "release"
+    assert life(silent, silent, after=10_000).step == "watch"  # the controller has slept
+    assert life(*[silent] * 6, after=100).step == "release"
     life(Released(0))
     life.launch()
     assert life(silent, after=10_000).step == "watch"

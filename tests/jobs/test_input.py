@@ -42,6 +42,12 @@ def test_bad_input_is_named_and_nothing_is_kept(user, words, complaint):
     assert not (user.home / "jobs").exists()
 
 
+def test_a_value_in_place_of_a_variables_name_is_not_repeated(user):
+    user.configure(jobs={"controller": {"credentials": {"envs": ["TOKEN=s3cret"]}}})
+    refusal = user("jobs", "queue", code=2).err
+    assert "without its value" in refusal and "s3cret" not in refusal
+
+
 def test_a_deadline_is_a_time_or_a_moment_with_its_zone():
     assert moment_of(parse_deadline("1.5h"), 1000) == 6400
     assert moment_of(parse_deadline("2030-01-01T01:00Z"), 0) == moment_of(

@@ -238,3 +238,63 @@ def test_a_benchmark_compares_its_candidates(user):
         (4, "CANCELLED"),
     ]
     check_nothing_is_left(user)
+
+
+@soak
+def test_while_the_controller_is_away_no_other_job_or_cluster_is_taken_for_its_own(user):
+    mounts = {"~/b": {"name": "shared", "persistent": False}}
+    user("up", user.task(file_mounts=mounts), "-c", "dev", "--infra", "local", "-y")
+    user(*LAUNCH, user.task(file_mounts=mounts, run="exit 3"), "-d")
+    (controller,) = wait_until(lambda: managed.controllers(user), "the controller")
+    controller.suspend()
+    assert user.stacks() == ["_bucket.local.shared", "dev"]
+    assert "a managed job has it too" in user("down", "dev", "-y").err
+    controller.resume()
+    wait_until(lambda: user.local_nodes(), "its node")
+    controller.suspend()
+    wait_until(lambda: list(user.statuses().values()) == ["UP"], "its cluster", pause=0.3)
+    user("exec", *user.statuses(), "--", "true")
+    controller.resume()
+    assert await_job(user, ended_at=bool)["exit_code"] == 3
+    check_nothing_is_left(user)
+
+
+@soak
+def test_a_slip_in_the_policy_or_the_config_fails_no_job_that_was_accepted(user):
+    user("init")
+    user.write("skyiac.yaml", "policy: {max_idle_minutes: 5}")
+    first = f"echo started; until [ -e '{user.cwd}/go' ]; do sleep 0.1; done"
+    user.write(
+        "two.yaml",
+        yaml.safe_dump_all([{"run": run, "resources": {"autostop": 5}} for run in (first, "true")]),
+    )
+    user(*LAUNCH, "two.yaml", "-d")
+    await_output(user, "started")
+    user.write("skyiac.yaml", "policy: {max_idel_minutes: 5}")
+    user.configure(jobs={"max_parallel": 0})
+    user.write("go", "")
+    (log,) = user.home.glob("jobs/*/logs/1/controller.log")
+    wait_until(lambda: "jobs.max_parallel" in log.read_text(), "the teardown to fail")
+    user.configure()
+    assert await_job(user, ended_at=bool)["status"] == "SUCCEEDED"
+
+
+@soak
+def test_the_jobs_of_a_sweep_take_turns_at_a_volume(user):
+    user.write("volume.yaml", "name: data\ninfra: local\nsize: 1\n")
+    user("volumes", "apply", "volume.yaml", "-y")
+    task = user.task(volumes={"~/data": "data"}, run="echo x >> ~/data/runs; sleep 2; cat ~/data/runs")
+    user(*LAUNCH, task, "--num-jobs", "2")
+    assert sorted(user("jobs", "logs", number).out.count("x\n") for number in "12") == [1, 2]
+
+
+@soak
+def test_a_controller_that_cannot_run_says_why_and_piles_up_no_shells(user):
+    fault = "import sys\nif sys.orig_argv[-1] == 'skyiac.jobs.main': sys.modules['skyiac.jobs.loop'] = None"
+    broken = {"PYTHONPATH": str(user.write("broken/sitecustomize.py", fault).parent)}
+    user(*LAUNCH, "-d", "--", "true", env=broken)
+    wait_until(lambda: "ModuleNotFoundError" in user("jobs", "queue", env=broken).err, "the warning")
+    for _ in range(5):
+        user("jobs", "queue", env=broken)
+    wait_until(lambda: len(managed.controllers(user, with_keeper=True)) == 1, "one shell to be left")
+    await_job(user, status="SUCCEEDED")

@@ -106,7 +106,7 @@ def cut_power(folder):
 def check_nothing_is_left(user):
     wait_until(lambda: not processes_in(user.home), "the controller and the nodes to end")
     assert user.stacks() == [] and user.local_nodes() == []
-    assert list(user.home.glob("jobs/*/orders/*")) == []
+    assert [*user.home.glob("jobs/*/orders/*"), *user.home.glob("state/.pulumi/stacks/*/claim-*.json")] == []
     (log,) = user.home.glob("jobs/*/controller.log")
     assert set(log.read_text().split()) <= {"Killed"}, log.read_text()
 

@@ -45,7 +45,7 @@ async def drain_cluster(scheduler: Scheduler, workers: Sequence[wire.Message], e
 
 async def end_jobs(scheduler: Scheduler, event: str) -> None:
     """Before their mounts go, so that what they write on their way out is uploaded too."""
-    note = "the node was stopped" if event == "stop" else "the cluster was taken down"
+    note = wire.STOPPED if event == "stop" else wire.TAKEN_DOWN
     await scheduler.cancel(scheduler.store.unfinished(), Verdict("FAILED", None, note))
 
 

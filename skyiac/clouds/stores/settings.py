@@ -6,8 +6,8 @@ from typing import NamedTuple
 from skyiac.clouds.stores.base import AMBIENT, SAME
 from skyiac.core.config import Config
 from skyiac.core.problems import Problems
-from skyiac.core.scalars import BOOLEAN, TEXT, WORD, matching
-from skyiac.core.shapes import Either, Fields, Key, Record, Scalar, Shape
+from skyiac.core.scalars import BOOLEAN, TEXT, WORD, Unquoted, matching
+from skyiac.core.shapes import Either, Fields, Key, Record, Shape
 from skyiac.core.value import VARIABLE_NAME, Value
 
 _NOT_SCHEMES = ("gs", "cw", "cos", "http", "https", "file", "hf", "volume", "local")
@@ -79,19 +79,6 @@ def _read(store: str, section: Value, problems: Problems) -> StoreSettings:
     return Record(StoreSettings, keys).read(section, problems) or StoreSettings()
 
 
-class _Unquoted(Scalar):
-    """A secret may have been written where its name belongs, so an error does not repeat the value."""
-
-    def __init__(self, pattern: str, expected: str) -> None:
-        super().__init__(str, {})
-        self._pattern, self._expected = pattern, expected
-
-    def read(self, value: Value, problems: Problems) -> str:
-        if not re.fullmatch(self._pattern, value.text(), re.ASCII):
-            raise value.error(f"expected {self._expected}.")
-        return value.text()
-
-
 def _check_keys(fields: Fields, problems: Problems) -> None:
     if fields.given("access_key_variable") != fields.given("secret_key_variable"):
         problems.add(fields.whole.problem("`access_key_variable` and `secret_key_variable` go together."))
@@ -107,7 +94,7 @@ def _check_one(fields: Fields, problems: Problems) -> None:
 
 
 def _shared(credentials: Shape, url: Shape) -> dict[str, Key]:
-    choice = _Unquoted(f"{SAME}|{AMBIENT}", f"`{SAME}`, `{AMBIENT}` or `key: value` lines")
+    choice = Unquoted(f"{SAME}|{AMBIENT}", f"`{SAME}`, `{AMBIENT}` or `key: value` lines")
     return {
         "endpoint": Key(url, "It is the store's URL."),
         "node_endpoint": Key(url, "Its URL for nodes, if that is another."),
@@ -119,9 +106,9 @@ def _shared(credentials: Shape, url: Shape) -> dict[str, Key]:
 _CREDENTIALS_KEYS = ("credentials", "node_credentials")
 _ACCOUNT = matching("[a-z0-9]{3,24}", "a storage account's name: 3 to 24 lower-case letters and digits")
 _HOST = r"https?://(?:[\w{}-]+(?:\.[\w{}-]+)*|\[[0-9a-fA-F:]+\])(?::[0-9]{1,5})?"
-_URL = _Unquoted(rf"{_HOST}/?", "a URL such as https://HOST:PORT, with no login or path")
-_URL_WITH_PATH = _Unquoted(rf"{_HOST}[\w{{}}/.-]*", "an http:// or https:// URL, with no login or query")
-_VARIABLE = Key(_Unquoted(VARIABLE_NAME, "the name of an environment variable"), "It holds the secret.")
+_URL = Unquoted(rf"{_HOST}/?", "a URL such as https://HOST:PORT, with no login or path")
+_URL_WITH_PATH = Unquoted(rf"{_HOST}[\w{{}}/.-]*", "an http:// or https:// URL, with no login or query")
+_VARIABLE = Key(Unquoted(VARIABLE_NAME, "the name of an environment variable"), "It holds the secret.")
 _FILE = Key(TEXT, "A path, which starts at the config's folder.")
 _ACCESS_KEYS = {
     "profile": Key(WORD, "A profile, as in ~/.aws/credentials."),
