@@ -229,4 +229,6 @@ def _needs_this_machine(workspace: Workspace) -> str:
         if process.starts_at_boot(workspace.environ)
         else "After a reboot, any `skyiac jobs` command starts it again."
     )
-    return f"The controller runs on this machine, so recovery and teardown need it awake. {restart}"
+    unused = " `jobs.controller.resources` is for a shared backend, and is not used."
+    unused *= bool(workspace.config.jobs.controller.resources) and workspace.backend == workspace.home_backend
+    return f"The controller runs on this machine, so recovery and teardown need it awake. {restart}{unused}"

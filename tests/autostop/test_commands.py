@@ -28,6 +28,7 @@ def agent_file(place, name):
     return folder / name
 
 
+@pytest.mark.soak
 def test_it_fires_again_after_a_start_and_is_no_change_for_plain_pulumi(user, project):
     place = LocalPlace(user)
     user("up", "-c", "local", "-i", IDLE, "-dy", "--", "until [ -e ~/go ]; do sleep 0.1; done")

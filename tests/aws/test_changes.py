@@ -19,6 +19,7 @@ def disk_of(rig):
     return disk["VolumeType"], disk["Size"], disk.get("Iops"), disk.get("Throughput")
 
 
+@pytest.mark.soak
 def test_a_cluster_stops_starts_and_changes_in_place_with_its_disk(user, rig, untouched):
     user.configure(allowed_clouds=["aws"], network={"allow_from": [rig.client_address, "203.0.113.0/24"]})
     assert "whole internet" not in user(*UP, "--", "echo data > file").err

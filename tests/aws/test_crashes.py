@@ -51,7 +51,9 @@ def seeded_points():
     ]
 
 
-@pytest.mark.parametrize(("victims", "then"), [("all", "up"), ("engine", "down")])
+@pytest.mark.parametrize(
+    ("victims", "then"), [pytest.param("all", "up", marks=pytest.mark.soak), ("engine", "down")]
+)
 def test_a_machine_was_created_and_the_reply_was_lost(user, rig, untouched, victims, then):
     kill_at(user, rig, UP, "RunInstances", victims, performed=True)
     assert len(instances(rig)) > 1 and user.statuses() == {"c": "INIT"}

@@ -312,3 +312,15 @@ def test_a_tpu_vms_container_is_privileged(own_podman, tmp_path, monkeypatch):
         assert nodes.follow(launch(nodes, own_podman))[0].status == "SUCCEEDED"
         name = f"skyiac-{nodes.cluster.node_id(0)}"
         assert own_podman("inspect", "--format={{.HostConfig.Privileged}}", name) == ["true"]
+
+
+@pytest.mark.soak
+def test_a_notice_gives_a_script_in_a_container_its_time(own_podman, tmp_path):
+    with contextlib.closing(Nodes(tmp_path, 1, own_podman.variables)) as nodes:
+        use_image(nodes, "app")
+        script = "trap 'sleep 8; echo saved; exit' TERM; echo ready; sleep 600 & wait"
+        job_id = launch(nodes, own_podman, script)
+        nodes.await_output(job_id, b"ready")
+        nodes.session.link(0).call("give_notice", reason="it goes", seconds=60)
+        job, text = nodes.follow(job_id)
+    assert job.status == "FAILED_DRIVER" and text.endswith(b"saved\n")

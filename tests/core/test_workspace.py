@@ -64,7 +64,7 @@ def test_a_bad_config_is_refused(tmp_path, text, message):
 def test_skypilots_config_works_and_what_is_not_used_is_named(tmp_path):
     text = """
 allowed_clouds: [AWS, k8s]
-jobs: {controller: {resources: {cpus: 4+}}}
+jobs: {controller: {resources: {cpus: 4+}}, bucket: s3://mine}
 AWS: {use_ssm: true, use_internal_ips: true, discount: 12.5%, allowed_regions: us-*}
 runpod: {allowed_regions: [a], template: b}
 ssh: {allowed_node_pools: [b], pools: {a: {hosts: [x]}, b: {hosts: [y]}}}
@@ -74,7 +74,7 @@ ssh: {allowed_node_pools: [b], pools: {a: {hosts: [x]}, b: {hosts: [y]}}}
     assert (found.allowed_clouds, list(found.pools)) == (("aws", "kubernetes"), ["b"])
     assert found.cloud("aws")._replace(others={}) == CloudSettings(("us-*",), 0.125, True)
     unused = [warning.split(": ")[1] for warning in config_warnings(found)]
-    assert unused == ["jobs", "aws.use_ssm", "runpod.template"]
+    assert unused == ["jobs.bucket", "aws.use_ssm", "runpod.template"]
 
 
 def test_the_backend_comes_from_the_environment_the_project_the_config_or_the_home(tmp_path):

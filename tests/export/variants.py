@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from skyiac.clouds.rented import MANAGES_CLUSTERS
 from skyiac.clouds.stores import store_of
 from skyiac.core.held_buckets import HeldBucket, to_text
 from skyiac.engine.stack_file import read_spec
@@ -41,6 +42,7 @@ def aws():
         "spot": variant("aws"),
         "idle": with_buckets(idle(variant("aws"))),
         "own_network": variant("aws", None, {"subnet": None}, use_spot=False, docker_image=image),
+        "controller": variant("aws", {MANAGES_CLUSTERS: True}, use_spot=False),
         "efa": variant("aws", {"remote_identity": "mine"}, network_tier="best"),
         "clone": variant("aws", {"use_internal_ips": True}, clone, use_spot=False),
     }

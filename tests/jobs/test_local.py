@@ -1,15 +1,19 @@
 """Managed jobs from the command line, on real local nodes."""
 
+import contextlib
 import signal
+import sys
 
 import pytest
 import yaml
 
 from tests.rig import managed
+from tests.rig.lending import lend_folder
 from tests.rig.managed import await_job, await_output, check_nothing_is_left, job
 from tests.rig.storage.programs import rclone_folder
-from tests.rig.user import processes_in
+from tests.rig.user import SKYIAC, SYSTEM_PATH, processes_in
 from tests.rig.waiting import wait_until
+from tests.rig.web import Web
 
 LAUNCH = ("jobs", "launch", "--infra", "local", "-y")
 soak = pytest.mark.soak
@@ -298,3 +302,50 @@ def test_a_controller_that_cannot_run_says_why_and_piles_up_no_shells(user):
         user("jobs", "queue", env=broken)
     wait_until(lambda: len(managed.controllers(user, with_keeper=True)) == 1, "one shell to be left")
     await_job(user, status="SUCCEEDED")
+
+
+@soak
+def test_a_recovery_has_the_commit_of_the_launch(user, tmp_path):
+    with contextlib.closing(Web(tmp_path)) as web:
+        web.commit("code", {"version": "first\n"})
+        trusting = f'#!/bin/sh\nGIT_SSL_CAINFO={web.trust["GIT_SSL_CAINFO"]} exec /usr/bin/git "$@"\n'
+        user.write("bin/git", trusting).chmod(0o755)
+        user.env["PATH"] = f"{user.cwd}/bin:{user.env['PATH']}"
+        user(*LAUNCH, user.task(workdir={"url": f"{web.url}/code"}, run="cat version; sleep 600"), "-d")
+        web.commit("code", {"version": "second\n"})
+        await_output(user, "first")
+        user("jobs", "preempt", "1", "-y")
+        await_output(user, "first", times=2)
+        user("jobs", "cancel", "1", "-y")
+
+
+@soak
+def test_cron_starts_the_controller_after_a_reboot_and_keeps_no_line_of_it(new_hosts, engine):
+    def boot():
+        host.reboot()
+        for folder in (sys.base_prefix, engine):
+            lend_folder(host, folder)
+
+    (host,) = new_hosts(1)
+    host.services = ["cron"]
+    boot()
+    script = "echo x >> /var/tmp/starts; [ -e /var/tmp/go ] || sleep 600"
+    as_tester = (
+        "setpriv",
+        "--reuid=tester",
+        "--regid=tester",
+        "--clear-groups",
+        "env",
+        "-i",
+        "-C",
+        "/home/tester",
+    )
+    variables = ("HOME=/home/tester", f"PATH={engine}:{SYSTEM_PATH}", "SKYIAC_OFFLINE=1")
+    host.as_root(*as_tester, *variables, SKYIAC, *LAUNCH, "-d", "--", script)
+    starts, crontab = host.folder / "var-tmp/starts", host.folder / "crontabs/tester"
+    wait_until(starts.exists, "the job to start")
+    assert "@reboot" in crontab.read_text()
+    (host.folder / "var-tmp/go").touch()
+    boot()
+    wait_until(lambda: "@reboot" not in crontab.read_text(), "the job to end", 120)
+    assert starts.read_text() == "x\nx\n" and list(host.home.glob(".skyiac/local/*")) == []

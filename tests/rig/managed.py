@@ -35,11 +35,11 @@ def undisturbed_model(folder):
 
 
 def await_checkpoints(user, attempt, job_id=1):
-    """Until that attempt, from 0, has saved twice, by when its first is in the bucket."""
+    """Until that attempt, from 0, has saved three times, by when its first is in the bucket."""
 
     def has_saved():
         log = user("jobs", "logs", str(job_id), "--no-follow", code=101).out
-        return log.partition(f"attempt {attempt} of")[2].count("saved epoch") >= 2
+        return log.partition(f"attempt {attempt} of")[2].count("saved epoch") >= 3
 
     wait_until(has_saved, f"the checkpoints of attempt {attempt}", seconds=600, pause=1)
 
@@ -78,7 +78,9 @@ def await_job(user, job_id=1, seconds=200, **wanted):
 
 def await_output(user, text, job_id=1, times=1):
     def has_it():
-        return user("jobs", "logs", str(job_id), "--no-follow", code=None).out.count(text) >= times
+        log = user("jobs", "logs", str(job_id), "--no-follow", code=None)
+        assert log.out.count(text) >= times or log.code == 101, log
+        return log.out.count(text) >= times
 
     wait_until(has_it, f"{text} in the log", seconds=300, pause=0.4)
 
