@@ -95,7 +95,7 @@ class Drafter:
         sure = [a for a in asks_of(task) if is_first or (a.may_be_made and (a.sources or a.mode != "COPY"))]
         market: Market = "on-demand" if task.deadline else ""
         launcher = self._launcher(placing.on_market(_with_only(task, sure), market), self.on_event)
-        spec = launcher.new_spec()
+        spec, launcher.buckets.lasts_as_long_as = launcher.new_spec(), "job"
         approved: dict[str, ClusterSpec] = {market: spec}
         usual: ClusterSpec | None = spec
         if task.deadline and spec.placement and (spot := self._on("spot", task)):

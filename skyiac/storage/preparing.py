@@ -91,7 +91,8 @@ class Preparation(WantedBuckets):
     def in_words(self, chosen: Chosen) -> str:
         """Of a new bucket."""
         region = (chosen.new or {}).get("region")
-        fate = "deleted with the cluster" if chosen.is_temporary else "kept when the cluster goes"
+        user = self.lasts_as_long_as
+        fate = f"deleted with the {user}" if chosen.is_temporary else f"kept when the {user} goes"
         protection = self._survey.service(chosen.maker, self._first.place).protection
         return f"a new bucket{f' in {region}' * bool(region)}, {protection}, {fate}"
 

@@ -24,6 +24,8 @@ def never(cluster: Cluster) -> bool:
 class WantedBuckets:
     """Of a task that has none."""
 
+    lasts_as_long_as = "cluster"  # if it is temporary
+
     def __init__(self, workspace: Workspace, may_let_go: MayLetGo = never) -> None:
         self.workspace, self._may_let_go = workspace, may_let_go
         self._remaining: dict[str, str] = {}  # by cluster id
