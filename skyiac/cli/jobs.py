@@ -15,6 +15,7 @@ from skyiac.core.errors import InputError, SkyiacError
 
 if TYPE_CHECKING:
     from skyiac.core.model import Job
+    from skyiac.jobs.model import ManagedJob
 
 _MOST_RANKS_LISTED = 2
 
@@ -138,7 +139,7 @@ def cancel(
         terminal.say(f"{name} has no unfinished jobs.")
 
 
-def exit_code(job: "Job") -> int:
+def exit_code(job: "Job | ManagedJob") -> int:
     if job.ended_at is None:
         return JOB_UNFINISHED
     return {"SUCCEEDED": 0, "CANCELLED": JOB_CANCELLED}.get(job.status, JOB_FAILED)

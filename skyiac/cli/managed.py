@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skyiac.cli import options
-from skyiac.cli.invocation import FAILURE, JOB_CANCELLED, JOB_FAILED, JOB_UNFINISHED, Invocation
+from skyiac.cli.invocation import FAILURE, JOB_FAILED, JOB_UNFINISHED, Invocation
+from skyiac.cli.jobs import exit_code
 from skyiac.cli.launch import task_file
 from skyiac.cli.overrides import takes_overrides
 from skyiac.cli.tables import dollars, duration, print_json_list, print_table
@@ -258,12 +259,6 @@ def report_cancelled(run: Invocation, jobs: "Sequence[ManagedJob]") -> None:
     if not jobs:
         terminal.say("There are no unfinished managed jobs to cancel.")
     raise typer.Exit(FAILURE * any(job.is_stuck for job in jobs))
-
-
-def exit_code(job: "ManagedJob") -> int:
-    if job.ended_at is None:
-        return JOB_UNFINISHED
-    return {"SUCCEEDED": 0, "CANCELLED": JOB_CANCELLED}.get(job.status, JOB_FAILED)
 
 
 def _with_strategy(pipeline: "Pipeline", strategy: str | None) -> "Pipeline":
