@@ -8,7 +8,7 @@ from skyiac.core.errors import DeclinedError, InputError
 from skyiac.core.events import Confirm, Notice, OnEvent, Working, ignore
 from skyiac.core.text import listing, plural, shorten, suggest
 from skyiac.core.workspace import Workspace
-from skyiac.storage import bucket_stacks, contents, stacks
+from skyiac.storage import bucket_stacks, claims, contents, stacks
 
 
 class OwnBucket(NamedTuple):
@@ -55,6 +55,7 @@ def delete_bucket(
             raise InputError(f"skyiac has not made {bucket}.", "It deletes only its own buckets.")
         _refuse_if_used(workspace, bucket, on_event)
         if not stack.holds_bucket():
+            claims.drop_all(workspace, bucket, on_event)
             stack.forget()
             if stack.exists():
                 raise InputError(
@@ -67,10 +68,13 @@ def delete_bucket(
         count, size = contents.size(workspace, bucket)
         whose = f", which belongs to {stack.asset.owner}," * (stack.asset.owner != workspace.user)
         what = f"{bucket}{whose} with {plural(count, 'object')} ({_in_units(size)})"
+        if claims.is_claimed(workspace, bucket, on_event):
+            on_event(Notice(f"A managed job has {bucket}, unless its launch or controller was lost.", True))
         if confirm and not confirm(f"Delete {what}? This cannot be undone."):
             raise DeclinedError
         if confirm:  # the question may have waited for long
             _refuse_if_used(workspace, bucket, on_event)
+        claims.drop_all(workspace, bucket, on_event)
         stack.delete()
     on_event(Notice(f"Deleted {what}."))
 

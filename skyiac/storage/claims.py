@@ -24,6 +24,13 @@ def drop(workspace: Workspace, buckets: Sequence[Bucket], token: str, on_event: 
             history.remove_entry(_prefix(bucket) + token)
 
 
+def drop_all(workspace: Workspace, bucket: Bucket, on_event: OnEvent) -> None:
+    """Else one that a killed launch left would keep every later bucket of that name."""
+    with open_history(workspace, on_event) as history:
+        for token in history.names(_prefix(bucket)):
+            history.remove_entry(_prefix(bucket) + token)
+
+
 def is_claimed(workspace: Workspace, bucket: Bucket, on_event: OnEvent) -> bool:
     with open_history(workspace, on_event) as history:
         return bool(history.names(_prefix(bucket)))

@@ -175,3 +175,36 @@ def test_a_controller_on_aws_has_a_role_that_may_make_clusters(user, rig, pulumi
     assert user.json("jobs", "queue") == [] and user.statuses() == {"skyiac-jobs-controller": "UP"}
     user("down", "skyiac-jobs-controller", "-y")
     assert rig.inventory() == before
+
+
+@soak
+def test_a_job_recovers_on_another_cloud(user, rig, new_rig):
+    other = new_rig("lambda")
+    other.give_account(user)
+    user.configure(allowed_clouds=["aws", "lambda"])
+    before = rig.inventory(), other.inventory()
+    places = [{"infra": "aws/us-east-1", "use_spot": True}, {"infra": "lambda", "accelerators": "A10"}]
+    script = "echo $SKYPILOT_TASK_ID; case $SKYPILOT_CLUSTER_INFO in *aws*) sleep 600; esac"
+    user("jobs", "launch", user.task(resources={"ordered": places}, run=script), "-y", "-d")
+    await_output(user, "sky-managed")
+    rig.fail("RunInstances", "VcpuLimitExceeded")
+    rig.preempt(machines(rig)[0]["InstanceId"])
+    first, second = user("jobs", "logs", "1").out.split()
+    assert first == second and job(user)["infra"].startswith("lambda/") and job(user)["recoveries"] == 1
+    assert (rig.inventory(), other.inventory()) == before
+
+
+@soak
+def test_a_benchmark_prices_each_candidates_steps(user, rig):
+    script = "for n in 1 2 3 4 5 6; do sleep 0.5; echo skyiac-step $n/1000; done"
+    user("bench", "launch", "-b", "b", "--infra", "aws", "--gpus", "T4:1,A100:8", "-y", "--", script)
+    for number in (1, 2):
+        await_job(user, number, status="SUCCEEDED")
+    small, large = user.json("bench", "show", "b")
+    assert (small["candidate"], round(small["hourly_cost"], 1), round(large["hourly_cost"])) == (
+        "T4:1",
+        0.6,
+        30,
+    )
+    assert large["cost"] > small["cost"] > 0 and machines(rig) == []
+    assert large["projected_cost"] == pytest.approx(1000 * large["seconds_per_step"] * 30 / 3600, rel=0.01)

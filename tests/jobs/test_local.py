@@ -349,3 +349,16 @@ def test_cron_starts_the_controller_after_a_reboot_and_keeps_no_line_of_it(new_h
     boot()
     wait_until(lambda: "@reboot" not in crontab.read_text(), "the job to end", 120)
     assert starts.read_text() == "x\nx\n" and list(host.home.glob(".skyiac/local/*")) == []
+
+
+@soak
+def test_deleting_the_bucket_of_a_killed_launch_ends_its_claim(user):
+    task = user.task(file_mounts={"~/b": {"name": "left", "persistent": False}}, run="true")
+    launching = user.start(*LAUNCH, task, "-d")
+    wait_until((user.home / "buckets/left").exists, "the bucket")
+    launching.kill()
+    wait_until(lambda: not processes_in(user.home), "its engine to finish")
+    assert user.json("jobs", "queue") == []
+    assert "A managed job has" in user("storage", "delete", "left", "-y").err
+    user(*LAUNCH, task)
+    assert user.stacks() == []
