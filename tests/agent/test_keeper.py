@@ -76,6 +76,8 @@ def test_the_newest_build_is_revived_and_older_clients_work_with_it(new_nodes, m
     monkeypatch.setattr(bundle, "file_name", lambda: "agent-newer.pyz")
     with nodes.new_session() as newer:
         newer.link(0)
+    # The first daemon's keeper may still be on its way to start the build that it knew.
+    wait_until(lambda: len(nodes.processes("keeper")) == 1, "the first keeper to leave")
     kill_and_await_another(nodes)
     assert nodes.output("echo older") == b"older\n"
     assert any(word.endswith("agent-newer.pyz") for word in nodes.daemon().cmdline())
