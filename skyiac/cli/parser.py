@@ -1,6 +1,6 @@
 """One command's parser, which Typer makes from its function."""
 
-from typing import Any, cast
+from typing import Any, cast, get_type_hints
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
@@ -18,6 +18,9 @@ class Parser(TyperCommand):
         app.command(cls=Parser, context_settings={"help_option_names": ["-h", "--help"]})(command.function)
         parser = cast(Parser, typer.main.get_command(app))
         parser.command = command
+        types = get_type_hints(command.function)
+        for parameter in parser.params:
+            _skip_idle_conversion(parameter, types.get(parameter.name or ""))
         return parser
 
     @property
@@ -44,7 +47,26 @@ class Parser(TyperCommand):
             hint = f"`skyiac {self.command.name} --help` has more. For example: {self.command.example}"
             raise InputError(error.format_message(), hint) from error
 
+    def get_help_option(self, ctx: Any) -> Any:
+        option: Any = super().get_help_option(ctx)
+        option.default = False  # None would be converted; see `_skip_idle_conversion`
+        return option
+
     def get_help(self, ctx: Any) -> str:
         from skyiac.cli import help_pages
 
         return help_pages.of_command(self)
+
+
+def _skip_idle_conversion(parameter: Any, declared: object) -> None:
+    """Typer loads pydantic to convert even text to text, which is a quarter of most commands' start."""
+    convert = parameter.process_value
+
+    def process_value(ctx: Any, value: Any) -> Any:
+        if parameter.callback or (parameter.required and not value):
+            return convert(ctx, value)
+        if value is None or (isinstance(value, str | bool) and declared in (type(value), type(value) | None)):
+            return value
+        return list(value) if declared in (list[str], list[str] | None) else convert(ctx, value)
+
+    parameter.process_value = process_value
