@@ -1,39 +1,13 @@
-"""Servers on loopback that a bucket backend can be kept in."""
+"""S3 and KMS on loopback, for a bucket backend."""
 
-import base64
 import contextlib
-import email.utils
-import hmac
-import http.client
-import socket
-import subprocess
 import sys
 
 import botocore.config
 import botocore.session
 
-from tests.rig.waiting import wait_until
-
-
-@contextlib.contextmanager
-def _serving(command, folder):
-    """`command` takes the port last."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-
-    def listens():
-        assert server.poll() is None, (folder / "server.log").read_text()
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    with open(folder / "server.log", "w") as log:
-        server = subprocess.Popen([*command, str(port)], cwd=folder, stdout=log, stderr=log)
-    try:
-        wait_until(listens, command[0])
-        yield port
-    finally:
-        server.kill()
-        server.wait()
+from tests.rig.storage.emulators import serving
+from tests.rig.storage.seaweed import free_ports
 
 
 class Moto:
@@ -71,29 +45,6 @@ class Moto:
 
 @contextlib.contextmanager
 def moto(folder):
-    with _serving([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p"], folder) as port:
+    (port,) = free_ports(1)
+    with serving([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], port, folder):
         yield Moto(port)
-
-
-@contextlib.contextmanager
-def azurite(folder):
-    """Gives the backend's URL, and the variables that open it."""
-    key = base64.b64encode(b"a key for tests").decode()
-    command = ["env", f"AZURITE_ACCOUNTS=team:{key}", "azurite-blob", "--disableTelemetry"]
-    with _serving(
-        [*command, "--skipApiVersionCheck", "--blobHost", "127.0.0.1", "--blobPort"], folder
-    ) as port:
-        _create_container(port, key)
-        environ = {"AZURE_STORAGE_ACCOUNT": "team", "AZURE_STORAGE_KEY": key}
-        yield f"azblob://state?protocol=http&domain=127.0.0.1:{port}", environ
-
-
-def _create_container(port, key):
-    headers = {"x-ms-date": email.utils.formatdate(usegmt=True), "x-ms-version": "2020-10-02"}
-    signed = "PUT" + "\n" * 12 + "".join(f"{name}:{value}\n" for name, value in headers.items())
-    signed += "/team/team/state\nrestype:container"
-    signature = base64.b64encode(hmac.digest(base64.b64decode(key), signed.encode(), "sha256")).decode()
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        headers["Authorization"] = f"SharedKey team:{signature}"
-        connection.request("PUT", "/team/state?restype=container", headers=headers)
-        assert connection.getresponse().status == 201

@@ -1,7 +1,6 @@
 """`state move`, and the backends that are buckets."""
 
 import json
-import shutil
 import subprocess
 import threading
 
@@ -16,6 +15,7 @@ from skyiac.engine.stack import Stack
 from tests.rig import buckets
 from tests.rig.aws_user import cost_of
 from tests.rig.pulumi_cloud.service import Refusal
+from tests.rig.storage import emulators
 
 LOCAL = ("--infra", "local", "-y", "--", "echo kept > file")
 
@@ -181,10 +181,12 @@ def test_s3_with_kms_needs_no_passphrase_and_s3_with_one_needs_it(user, new_user
 
 
 @pytest.mark.soak
-@pytest.mark.skipif(not shutil.which("azurite-blob"), reason="missing: azurite (from npm)")
-def test_azure_blob_keeps_a_cluster(user, tmp_path):
-    with buckets.azurite(tmp_path) as (backend, environ):
-        user.env |= environ
+def test_azure_blob_keeps_a_cluster(user, tmp_path, require):
+    require("npm")
+    with emulators.azurite(tmp_path) as azure:
+        azure.create("state")
+        backend = f"azblob://state?protocol=http&domain=127.0.0.1:{azure.port}"
+        user.env |= {"AZURE_STORAGE_ACCOUNT": emulators.ACCOUNT, "AZURE_STORAGE_KEY": emulators.KEY}
         user("up", "-c", "dev", *LOCAL)
         user("state", "move", "dev", "--to", backend, "-y")
         assert "passphrase" in user("login", backend).err

@@ -34,7 +34,7 @@ main()
 
 
 @contextlib.contextmanager
-def _serving(command, port, folder):
+def serving(command, port, folder):
     def listens():
         assert server.poll() is None, (folder / "server.log").read_text()
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
@@ -95,7 +95,7 @@ def azurite(folder):
         "--blobPort",
         str(port),
     ]
-    with _serving(command, port, folder):
+    with serving(command, port, folder):
         yield Azurite(port)
 
 
@@ -120,7 +120,7 @@ def fake_gcs(folder):
     (port,) = free_ports(1)
     command = ["env", f"PYTHONPATH={emulator('gcp-storage-emulator').parent}", sys.executable]
     command += ["-c", _GCS, "start", "--in-memory", "--host=127.0.0.1", f"--port={port}"]
-    with _serving(command, port, folder):
+    with serving(command, port, folder):
         yield FakeGcs(port)
 
 
