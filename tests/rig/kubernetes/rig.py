@@ -50,6 +50,7 @@ class Rig:
             closed.bind(("127.0.0.1", 0))
             self.closed_address = f"127.0.0.1:{closed.getsockname()[1]}"
             self._furnish()
+            self._furniture = self._listed()
             self.close = parts.pop_all().close
         self.client_address = switch.client_address
         plugin = self.bin / "pulumi-resource-kubernetes"
@@ -82,8 +83,15 @@ class Rig:
         return sorted(found, key=lambda one: one["metadata"]["name"])
 
     def inventory(self):
-        listed = [(kind, one["metadata"]["name"]) for kind in _KINDS for one in self.objects(kind)]
-        return [*listed, *self.kubelet.containers]
+        """What has come since the rig was furnished, and what of that has gone."""
+        now = self._listed()
+        come = [described for uid, described in now.items() if uid not in self._furniture]
+        gone = [("gone", *described) for uid, described in self._furniture.items() if uid not in now]
+        return [*come, *gone, *self.kubelet.containers]
+
+    def _listed(self):
+        found = ((kind, one["metadata"]) for kind in _KINDS for one in self.objects(kind))
+        return {metadata["uid"]: (kind, metadata["name"]) for kind, metadata in found}
 
     def powers(self):
         return ["running"] * len(self.objects("Pod"))
