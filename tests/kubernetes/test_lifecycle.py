@@ -180,6 +180,7 @@ def test_failover_to_and_from_a_priced_cloud(rig, new_user, new_rig):
 
 def test_a_kill_during_creation_and_leaks(rig, user):
     rig.give_account(user, provision_timeout=-1, ports="ingress")
+    user.env["SKYIAC_USER"] = "ada@lab"  # no label can hold it
     rig.exhaust()
     up = ("up", "-c", "dev", "--ports", "80", "-y", "--", "echo done")
     waiting = user.start(*up)
@@ -220,7 +221,7 @@ def test_a_kill_during_creation_and_leaks(rig, user):
         "service",
         "service",
     ]
-    assert {(leak["cluster"], "@" in leak["owner"]) for leak in found} == {("dev", True)}
+    assert {(leak["cluster"], leak["owner"]) for leak in found} == {("dev", "ada@lab")}
     user("leaks", "--remove", "-y")
     wait_until(lambda: rig.inventory() == [("Pod", copy)], "only the copy to be left")
 
