@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measure import HEADING, bound, misses, ratio
+from benchmarks.measure import HEADING, bound, conclude, ratio
 from skyiac.serve.balancer import haproxy_install
 from skyiac.serve.balancer.plane import PLANES, Target
 from tests.rig.balancers import Balancer, certificate, free_port
@@ -211,4 +211,4 @@ if __name__ == "__main__":
         uvloop.run(globals()[sys.argv[1]](*map(int, sys.argv[2:])))
     print(HEADING)
     bench_balancer()
-    sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
+    conclude()

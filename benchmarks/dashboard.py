@@ -2,14 +2,13 @@
 
 import contextlib
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import psutil
 
-from benchmarks.measure import HEADING, bound, compare, misses
+from benchmarks.measure import HEADING, bound, compare, conclude
 from tests.dashboard.remembered import fleet, remember
 from tests.rig.browser import Browser, Dashboard, go
 from tests.rig.user import User
@@ -57,4 +56,4 @@ if __name__ == "__main__":
     print(HEADING)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as made:
         bench_dashboard(lambda name: made.enter_context(contextlib.closing(User(Path(folder, name)))))
-    sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
+    conclude()

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.measure import compare, misses, program, typer_help
+from benchmarks.measure import bound, compare, program, typer_help
 from skyiac.clouds.markets import MARKETS
 
 CSV_READ = """
@@ -52,8 +52,7 @@ def bench_prices(new_user):
         for other, kind in zip(larger.values(), ("types", "regions"), strict=True):
             compare(f"the same with 10 times the {kind}", 2, _offers(other, what), offers, rounds=5)
     megabytes = max(_peak_mb(user, "offers", user.task(resources=resources)) for resources in TASKS.values())
-    misses.extend(["the memory of `offers`"] * (megabytes > MOST_MB))
-    print(f"| `offers`, the most memory | {megabytes:.0f} MB | | | {MOST_MB} MB |")
+    bound("`offers`, the most memory", megabytes, MOST_MB, "MB")
 
 
 def _offers(user, what):

@@ -13,7 +13,7 @@ from benchmarks.balancer import bench_balancer
 from benchmarks.dashboard import bench_dashboard
 from benchmarks.hedging import bench_hedging
 from benchmarks.jobs import bench_jobs
-from benchmarks.measure import HEADING, compare, misses, program, typer_help
+from benchmarks.measure import HEADING, compare, conclude, program, typer_help
 from benchmarks.prices import bench_prices
 from benchmarks.replay import bench_replay
 from benchmarks.review import bench_review
@@ -117,7 +117,7 @@ def main():
             print(f"\nNot measured on ssh: {no_pool}.")
     bench_replay()
     bench_hedging()
-    sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
+    conclude()
 
 
 if __name__ == "__main__":

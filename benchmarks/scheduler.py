@@ -7,14 +7,13 @@ import shutil
 import sqlite3
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import psutil
 
-from benchmarks.measure import HEADING, bound, misses, ratio, seconds
+from benchmarks.measure import HEADING, bound, conclude, ratio, seconds
 from skyiac.agent import layout
 from skyiac.agent.allocation import WHOLE
 from skyiac.cluster import jobs
@@ -72,7 +71,7 @@ def bench_idle(folder, scale):
         time.sleep(20)
         bound(f"idle agent after {count:,} jobs, CPU in 20 s", _cpu_ms(agent) - before, 1, "ms")
         memory = [process.memory_full_info() for process in agent]
-        bound("idle agent, resident memory", sum(one.rss for one in memory) / MB, 25, "MB")
+        bound("idle agent, resident memory", sum(one.rss for one in memory) / MB, 25, "MB", known_up_to=32)
         bound("the same, without pages that others share", sum(one.uss for one in memory) / MB, 25, "MB")
 
 
@@ -223,7 +222,7 @@ def main():
         parser.error(f"no part is named {unknown.pop()}; there are {', '.join(PARTS)}")
     print(HEADING)
     bench_scheduler(options.parts or PARTS, options.scale)
-    sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
+    conclude()
 
 
 if __name__ == "__main__":

@@ -4,11 +4,10 @@ import argparse
 import contextlib
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import HEADING, compare, misses
+from benchmarks.measure import HEADING, compare, conclude
 from skyiac.core.buckets import Bucket
 from skyiac.core.events import ignore
 from skyiac.core.workspace import Workspace
@@ -66,4 +65,4 @@ if __name__ == "__main__":
     print(HEADING)
     with tempfile.TemporaryDirectory() as scratch:
         bench_storage(lambda name: User(Path(scratch, name)), scale)
-    sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
+    conclude()
