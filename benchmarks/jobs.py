@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 
@@ -30,13 +31,19 @@ from tests.rig.waiting import wait_until
 WATCH_SECONDS = 60  # four rounds of looks, and one of saving every job
 
 
-def watch(folder, count):
-    """In a process of its own, with all that the real one imports. Each job is an order of its own."""
+def launch(folder, count):
+    """The real loop, in a thread that never ends, with real logs. Each job is an order of its own."""
     clusters = SimulatedClusters(lambda job: Seen("RUNNING"))
-    clusters.tell = RealClusters(folder, None).tell
+    clusters.tell = RealClusters(folder, SimpleNamespace(ask_cloud=None)).tell
     Store(folder).add([Order(f"{n:016x}", f"job-{n}", "ada", time.time(), (Rules(),)) for n in range(count)])
     threading.Thread(target=lambda: Loop(Store(folder), clusters, lambda: 4).run(), daemon=True).start()
     wait_until(lambda: clusters.steps["watch"] >= count == len(clusters.starts), "the launches", 1800, 0.5)
+    return clusters
+
+
+def watch(folder, count):
+    """In a process of its own, with all that the real one imports."""
+    clusters = launch(folder, count)
     time.sleep(15)
     before, looks = time.process_time(), clusters.steps["watch"]
     time.sleep(WATCH_SECONDS)
