@@ -14,8 +14,7 @@ PROVIDERS = Path(sys.prefix) / "providers"
 @functools.cache
 def installed(name, version):
     """The folder of a package's programs."""
-    with locked(PROVIDERS / f"{name}.lock"):
-        subprocess.run([Path(__file__).parents[1] / "install-providers", name, version], check=True)
+    _install("install-providers", name, version)
     return PROVIDERS / f"{name}-{version}" / "bin"
 
 
@@ -27,6 +26,11 @@ def rclone_folder():
 @functools.cache
 def emulator(name):
     """Likewise."""
-    with locked(PROVIDERS / f"{name}.lock"):
-        subprocess.run([Path(__file__).parents[1] / "install-emulator", name], check=True)
+    _install("install-emulator", name)
     return PROVIDERS / name / "bin"
+
+
+def _install(script, name, *more):
+    PROVIDERS.mkdir(exist_ok=True)  # the lock would make it private, and the users of rigs' machines read it
+    with locked(PROVIDERS / f"{name}.lock"):
+        subprocess.run([Path(__file__).parents[1] / script, name, *more], check=True)
