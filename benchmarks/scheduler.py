@@ -83,8 +83,8 @@ def bench_log(folder, scale):
     }
     with _nodes(folder) as nodes:
         for name, writer in writers.items():
-            rounds = [(_job_seconds(nodes, writer), _job_seconds(nodes, f"{writer} > out")) for _ in range(3)]
-            ours, floor = map(statistics.median, zip(*rounds, strict=True))
+            rounds = [(_job_seconds(nodes, writer), _job_seconds(nodes, f"{writer} > out")) for _ in range(8)]
+            ours, floor = map(statistics.median, zip(*rounds[1:], strict=True))
             ratio(f"{size / MB:,.0f} MB of log from {name}", ours, floor, 1.5)
 
 
