@@ -20,7 +20,7 @@ soak: .venv/.developing
 	@tests/rig/install-programs
 	@tests/rig/install-providers
 	@tests/rig/install-engines
-	$(BIN)/pytest -n 2 --dist loadgroup -m soak
+	$(BIN)/pytest -n 3 --dist loadgroup -m soak
 
 bench: .venv/.developing
 	@tests/rig/install-programs bench
