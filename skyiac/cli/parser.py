@@ -60,6 +60,8 @@ class Parser(TyperCommand):
 
 def _skip_idle_conversion(parameter: Any, declared: object) -> None:
     """Typer loads pydantic to convert even text to text, which is a quarter of most commands' start."""
+    if not hasattr(parameter, "get_runtime_param"):  # an older Typer, which has no pydantic and other rules
+        return
     convert = parameter.process_value
 
     def process_value(ctx: Any, value: Any) -> Any:

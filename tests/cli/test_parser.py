@@ -30,11 +30,6 @@ def lines_for(parser):
             yield [*needed, option.opts[0], "1", option.opts[0], "2"]
 
 
-def typed(values):
-    """Before its own last step, Typer holds several values in a list or a tuple, by its version."""
-    return {name: repr(list(one) if isinstance(one, tuple) else one) for name, one in values.items()}
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_parameter_is_read_as_typer_reads_it(name):
     ours, theirs = Parser.of(COMMANDS[name]), typers_own(COMMANDS[name])
@@ -46,7 +41,7 @@ def test_every_parameter_is_read_as_typer_reads_it(name):
                 theirs.make_context(name, list(words))
             assert expected.value.format_message() == refusal.__cause__.format_message()
         else:
-            assert typed(found) == typed(theirs.make_context(name, list(words)).params), words
+            assert repr(found) == repr(theirs.make_context(name, list(words)).params), words
 
 
 def test_plain_words_load_no_pydantic():
@@ -54,7 +49,7 @@ def test_plain_words_load_no_pydantic():
 import sys
 from skyiac.cli.commands import COMMANDS
 from skyiac.cli.parser import Parser
-print(Parser.of(COMMANDS["exec"]).parse(["dev", "task.yaml", "--env", "A=1", "-d"]).params["env"])
+print(*Parser.of(COMMANDS["exec"]).parse(["dev", "task.yaml", "--env", "A=1", "-d"]).params["env"])
 assert "pydantic" not in sys.modules
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['A=1']\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "A=1\n"
