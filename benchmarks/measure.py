@@ -18,7 +18,6 @@ app()
 HEADING = "| what | skyiac | floor | ratio | at most |\n|---|---|---|---|---|"
 
 misses = []
-known_misses = []
 
 
 def seconds(action):
@@ -45,22 +44,17 @@ def ratio(what, ours, floor, limit, unit="s"):
     )
 
 
-def bound(what, amount, limit, unit, known_up_to=0):
-    """A miss that docs/benchmarks.md explains fails the run only once it grows past `known_up_to`."""
-    verdict = _verdict(what, amount <= limit, is_known=amount <= known_up_to)
+def bound(what, amount, limit, unit):
+    verdict = _verdict(what, amount <= limit)
     print(f"| {what} | {amount:.1f} {unit}{verdict} | | | {limit:g} {unit} |", flush=True)
 
 
-def _verdict(what, met, is_known=False):
-    if met:
-        return ""
-    (known_misses if is_known else misses).append(what)
-    return " (missed)"
+def _verdict(what, met):
+    misses.extend([] if met else [what])
+    return "" if met else " (missed)"
 
 
 def conclude():
-    if known_misses:
-        print(f"\nMissed, as docs/benchmarks.md says: {'; '.join(known_misses)}", flush=True)
     sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
 
 

@@ -71,7 +71,7 @@ def bench_idle(folder, scale):
         time.sleep(20)
         bound(f"idle agent after {count:,} jobs, CPU in 20 s", _cpu_ms(agent) - before, 1, "ms")
         memory = [process.memory_full_info() for process in agent]
-        bound("idle agent, resident memory", sum(one.rss for one in memory) / MB, 25, "MB", known_up_to=32)
+        bound("idle agent, resident memory", sum(one.rss for one in memory) / MB, 25, "MB")
         bound("the same, without pages that others share", sum(one.uss for one in memory) / MB, 25, "MB")
 
 

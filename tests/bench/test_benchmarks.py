@@ -25,17 +25,15 @@ os._exit(0)
 
 
 @pytest.mark.parametrize(
-    ("measured", "is_missed", "code"),
+    ("measured", "is_missed"),
     [
-        ("bound('x', 25, 25, 'MB')", False, 0),
-        ("bound('x', 26, 25, 'MB')", True, 1),
-        ("bound('x', 31, 25, 'MB', known_up_to=32)", True, 0),
-        ("bound('x', 33, 25, 'MB', known_up_to=32)", True, 1),
-        ("ratio('x', 3, 1, 3)", False, 0),
-        ("ratio('x', 3.1, 1, 3)", True, 1),
+        ("bound('x', 25, 25, 'MB')", False),
+        ("bound('x', 26, 25, 'MB')", True),
+        ("ratio('x', 3, 1, 3)", False),
+        ("ratio('x', 3.1, 1, 3)", True),
     ],
 )
-def test_every_miss_is_shown_and_only_a_known_one_passes(measured, is_missed, code):
+def test_every_miss_is_shown_and_fails_the_run(measured, is_missed):
     done = run(f"from benchmarks.measure import *; {measured}; conclude()")
-    assert ("(missed)" in done.stdout, done.returncode) == (is_missed, code)
-    assert ("Missed" in done.stdout + done.stderr) == is_missed
+    assert ("(missed)" in done.stdout) == is_missed
+    assert (done.returncode, done.stderr) == ((1, "Missed: x\n") if is_missed else (0, ""))
