@@ -198,6 +198,30 @@ def test_headers_follow_the_rules_for_proxies(balancer, is_held):
     ]
 
 
+HOPS = b"Keep-Alive", b"TE", b"Proxy-Authenticate", b"Proxy-Authorization", b"Proxy-Connection"
+
+
+def test_each_rule_for_proxies_holds_with_no_other_header_to_draw_attention(balancer):
+    (replica,) = balancer.start(1)
+    ours = {"x-forwarded-for": [b"127.0.0.1"], "x-forwarded-proto": [b"http"], "via": [b"1.1 skyiac"]}
+    for sent, changed in {
+        **{b"%b: 1" % name: {} for name in (*HOPS, b"Upgrade", b"X-Forwarded-Proto")},
+        b"Connection: X-Hop\r\nX-Hop: 1": {},
+        b"Connection: Via, X-Forwarded-For, X-Forwarded-Proto": {},
+        b"Connection: Via, X-Forwarded-For\r\nVia: 1.0 other\r\nX-Forwarded-For: 192.0.2.1": {},
+        b"X-Forwarded-For: 192.0.2.1": {"x-forwarded-for": [b"192.0.2.1, 127.0.0.1"]},
+        b"Via: 1.0 other\r\nX-Forwarded-Proto: https": {"via": [b"1.0 other", b"1.1 skyiac"]},
+        b"Proxy-Status: a\r\nDate: b": {"proxy-status": [b"a"], "date": [b"b"]},
+    }.items():
+        assert balancer.who(more=sent + b"\r\n") == replica.id
+        call = replica.calls[-1]
+        arrived = {name: call.values(name) for name, _ in call.fields if name != "host"}
+        assert arrived == ours | changed, sent
+    for sent in (*(b"%b: 1" % name for name in HOPS), b"Connection: Via\r\nVia: 1.0 other"):
+        replica.script = lambda call, sent=sent: call.reply(b"ok", more=sent + b"\r\n")
+        assert [name.lower() for name in balancer.ask().headers] == ["content-length"], sent
+
+
 def test_replies_without_a_body_leave_the_connections_usable(balancer):
     (replica,) = balancer.start(1)
     client = balancer.client()

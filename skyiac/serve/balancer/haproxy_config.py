@@ -15,15 +15,20 @@ from skyiac.serve.balancer.plane import Settings
 
 CONFIG, TLS, BUILTIN_SOCKET = "haproxy.cfg", "tls.pem", "builtin.sock"
 _KEYS, _OWNERS, _SCRIPT = "keys.acl", "owners.map", "headers.lua"
+_UNUSUAL = (*headers.HOP_BY_HOP, "connection")
 _MOST_WEIGHT = 256
 _LONGEST_MILLISECONDS = 2**31 - 1
 
 # While `proc.detour` is set, every request passes the built-in proxy. HAProxy sets it when a replica hangs
 # up, so that the next request waits until that one is out. Its own `observe` would take one out for a 500.
+_START_DETOUR = (
+    "%[var(proc.detour),or(1),set-var(proc.detour),bytes(1)]"  # in a text, to which it adds nothing
+)
 END_DETOUR = "set var proc.detour int(0)"
 # Not a soft stop, after which it takes no orders about servers. Each client's next reply closes.
 RETIRE = ("set var proc.detour int(2)", "set maxconn frontend endpoint 0", "set maxconn frontend back 0")
 
+# Every rule costs every message time, so `allow` spares the usual one all that have nothing to do for it.
 _TEMPLATE = """\
 global
     nbthread 1
@@ -33,6 +38,9 @@ global
     tune.bufsize {head_bytes}
     tune.maxrewrite 1024
     tune.http.maxhdr {header_count}
+    # With few requests at a time, their buffers stay in HAProxy's cache and in the CPU's.
+    tune.maxpollevents 24
+    set-var proc.detour int(0)
     lua-load {script}
 
 defaults
@@ -46,23 +54,27 @@ defaults
     timeout server {stream}
     timeout tunnel {stream}
     timeout http-request {client_idle}
-    http-error status 502 content-type text/plain string "The replica gave no whole reply.\\n"
+    http-error status 502 content-type text/plain string "{no_reply}\\n"
     http-error status 503 content-type text/plain string "No replica is free.\\n" hdr retry-after {retry}
     http-error status 504 content-type text/plain string "The replica was silent for too long.\\n"
 
 frontend endpoint
     bind fd@{endpoint}{tls}
     option disable-h2-upgrade
-    option forwardfor if-none
+    tcp-request session set-var(sess.client) src,concat()
     acl detour var(proc.detour) -m int gt 0
     {keys}
     http-request return status 405 if METH_CONNECT
+    http-request add-header via "%[req.ver] {via}"
+    http-request add-header x-forwarded-for %[var(sess.client)]
+    http-request add-header x-forwarded-proto {scheme}
+    # The client's own headers are those before the last Via.
+    http-request allow unless {{ req.hdr_names -m reg '(^|,)({unusual_in_request}),(.*,)?via,' }}
     acl has_options req.fhdr(connection) -m found
-    http-request lua.request if has_options || {{ req.fhdr(x-forwarded-for) -m found }}
+    http-request lua.request if has_options || {{ req.fhdr_cnt(x-forwarded-for) gt 1 }}
     http-request del-header upgrade unless has_options
     {drop_from_request}
     http-request set-header x-forwarded-proto {scheme}
-    http-request add-header via "%[req.ver] {via}"
     use_backend builtin if detour || {{ nbsrv(replicas) eq 0 }} || {{ path {metrics} }}
     default_backend replicas
 
@@ -74,7 +86,7 @@ frontend back
 backend builtin
     timeout server {hold_and_stream}
     timeout tunnel {hold_and_stream}
-    http-response set-header connection close if {{ var(proc.detour) -m int eq 2 }} !{{ status lt 200 }}
+    http-response set-header connection close if {{ var(proc.detour) -m int ge 2 }} !{{ status lt 200 }}
     server builtin unix@{builtin}
 
 backend replicas
@@ -86,18 +98,17 @@ backend replicas
     http-request deny deny_status 503 if {{ queue ge {max_waiting} }} {{ be_conn_free le 0 }}
     http-request disable-l7-retry unless {{ method {idempotent} }}
     {affinity}
+    http-response allow unless {{ res.hdr_names -m reg '(^|,)({unusual_in_reply})(,|$)' }}
     http-response lua.reply if {{ res.fhdr(connection) -m found }}
     {drop_from_reply}
-    http-response set-var(txn.is_theirs) int(1) if {{ status 502 }}
-    acl is_marked var(txn.is_theirs) -m found
-    acl detour var(proc.detour) -m int gt 0
-    http-after-response set-var(proc.detour) int(1) if {{ status 502 }} !is_marked !detour
+    http-error status 502 content-type text/plain lf-string "{no_reply}{start_detour}\\n"
     server builtin unix@{builtin} disabled
     {servers}
 """
 # Only Lua can delete a header by a name that another holds. HAProxy has taken out `close` and `keep-alive`.
 _LUA = """\
 local essential = {%s}
+local last_line_is_ours = {req = {["via"] = true, ["x-forwarded-for"] = true}, res = {}}
 
 local function joined(lines)
     return lines and table.concat(lines, ", ", 0, #lines) or ""
@@ -108,6 +119,8 @@ local function drop_named(http, side, fields, may_upgrade)
     for name in joined(fields["connection"]):lower():gmatch("[^,%%s]+") do
         if name == "upgrade" and may_upgrade then
             upgrades = true
+        elseif last_line_is_ours[side][name] then
+            http:req_set_header(name, fields[name][#fields[name]])
         elseif not essential[name] then
             http[side .. "_del_header"](http, name)
         end
@@ -119,8 +132,7 @@ end
 core.register_action("request", {"http-req"}, function(txn)
     local fields = txn.http:req_get_headers()
     drop_named(txn.http, "req", fields, joined(fields["upgrade"]):lower() == "websocket")
-    local chain = txn.http:req_get_headers()["x-forwarded-for"]
-    if chain then txn.http:req_set_header("x-forwarded-for", joined(chain) .. ", " .. txn.f:src()) end
+    txn.http:req_set_header("x-forwarded-for", joined(txn.http:req_get_headers()["x-forwarded-for"]))
 end)
 
 core.register_action("reply", {"http-res"}, function(txn)
@@ -173,6 +185,10 @@ def files(settings: Settings, layout: Layout, sockets: Descriptors, connections:
         keys=_lines(_key_rules() if settings.key_digests else []),
         drop_from_request=_lines([f"http-request del-header {name}" for name in headers.HOP_BY_HOP]),
         drop_from_reply=_lines([f"http-response del-header {name}" for name in headers.HOP_BY_HOP]),
+        unusual_in_request="|".join([*_UNUSUAL, "upgrade", "x-forwarded-for", "x-forwarded-proto"]),
+        unusual_in_reply="|".join(_UNUSUAL),
+        no_reply="The replica gave no whole reply.",
+        start_detour=_START_DETOUR,
         via=headers.VIA,
         metrics=limits.METRICS_PATH,
         builtin=BUILTIN_SOCKET,
