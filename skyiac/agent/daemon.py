@@ -8,16 +8,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import fcntl
-import functools
 import os
 import socket
 import sqlite3
 import traceback
 from typing import Awaitable, Callable, Dict
 
-from . import background, builds, keeper, layout, logs, notice, peers, request_shapes, steps, wire
+from . import background, builds, keeper, layout, logs, notice, request_shapes, steps, tls, wire
 from .autostop import Autostop
 from .head_watch import HeadWatch
+from .peer_listener import PeerListener
 from .resident import Resident
 from .scheduler import Scheduler
 from .storage import service as storage
@@ -25,7 +25,6 @@ from .store import Store
 from .streams import Stream
 
 _Handlers = Dict[str, Callable[[wire.Message, Stream], Awaitable[wire.Message]]]
-_PEER_ADDRESS = "peer-address.json"
 _JOBS_IN_A_FRAME = 500
 _REFUSAL_SECONDS = 5
 
@@ -44,11 +43,10 @@ async def _run(archive: str, listener: socket.socket, keeper_fd: int) -> None:
         return
     daemon = _Daemon(os.path.basename(archive), scheduler, Autostop(scheduler, archive))
     keeper.watch(archive, keeper_fd)
-    await asyncio.start_unix_server(functools.partial(daemon.answer, daemon.client_ops), sock=listener)
-    address = layout.read_json(_PEER_ADDRESS)
-    if address:
-        with contextlib.suppress(OSError):  # the next job's `join` finds another port
-            await daemon.listen_for_rank_0(address["address"], address["port"])
+    await asyncio.start_unix_server(
+        lambda *ends: daemon.answer(daemon.client_ops, Stream(*ends)), sock=listener
+    )
+    daemon.peer_listener.resume()
     lasting = daemon.autostop.run_forever(), daemon.head_watch.run_forever(), scheduler.run_forever()
     await asyncio.gather(
         *lasting, daemon.notice.run_forever(), daemon.resident.run_forever(), storage.revive_after_boot()
@@ -72,9 +70,7 @@ class _Daemon:
         self.build = build
         self.scheduler = scheduler
         self.store = scheduler.store
-        self.peer_address: wire.Message = {}
-        self.peer_listener: socket.socket | None = None
-        self.peer_server: asyncio.AbstractServer | None = None
+        self.peer_listener = PeerListener(lambda stream: self.answer(self.peer_ops, stream))
         mounts = storage.Requests(scheduler)
         self.client_ops: _Handlers = {
             "ping": self.ping,
@@ -103,10 +99,8 @@ class _Daemon:
             **mounts.peer_ops,
         }
 
-    async def answer(
-        self, ops: _Handlers, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
-        with contextlib.closing(Stream(reader, writer)) as stream, contextlib.suppress(EOFError, OSError):
+    async def answer(self, ops: _Handlers, stream: Stream) -> None:
+        with contextlib.closing(stream), contextlib.suppress(EOFError, OSError):
             request, _ = await stream.receive()
             await stream.send(await self._reply(ops, request, stream))
 
@@ -138,21 +132,6 @@ class _Daemon:
             )
             return wire.Refusal("failed", text).as_reply()
 
-    async def listen_for_rank_0(self, address: str, port: int) -> None:
-        family = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0][0]
-        listener = socket.create_server((address, port), family=family)
-        self.peer_address = {"address": address, "port": listener.getsockname()[1]}
-        await self._serve_peers(listener)
-        layout.write_json(_PEER_ADDRESS, self.peer_address)
-
-    async def _serve_peers(self, listener: socket.socket) -> None:
-        """In place of the last listener. Connections that are open stay open."""
-        if self.peer_server:
-            self.peer_server.close()
-        answer, context = functools.partial(self.answer, self.peer_ops), peers.tls_context(server=True)
-        self.peer_listener = listener
-        self.peer_server = await asyncio.start_server(answer, sock=listener, ssl=context)
-
     async def ping(self, request: wire.Message, stream: Stream) -> wire.Message:
         reports = {**self.autostop.report(), **storage.report(), **self.notice.report()}
         return {"life": self.scheduler.life, **reports}
@@ -173,16 +152,13 @@ class _Daemon:
 
     async def join(self, request: wire.Message, stream: Stream) -> wire.Message:
         """Take the cluster's certificate. A worker also listens for rank 0, and says where."""
-        if not os.path.exists(peers.CERTIFICATE):
-            layout.write_file(peers.CERTIFICATE, request["certificate"].encode("ascii"))
-        if request["listen_on"] and request["listen_on"] != self.peer_address.get("address"):
-            await self.listen_for_rank_0(request["listen_on"], 0)
-        return self.peer_address
+        tls.take_first(request["certificate"].encode("ascii"))
+        if request["listen_on"] and request["listen_on"] != self.peer_listener.address.get("address"):
+            self.peer_listener.listen(request["listen_on"], 0)
+        return self.peer_listener.address
 
     async def rekey(self, request: wire.Message, stream: Stream) -> wire.Message:
-        peers.rekey(request["certificate"].encode("ascii"), request["stage"])
-        if self.peer_listener:
-            await self._serve_peers(self.peer_listener.dup())
+        tls.rekey(request["certificate"].encode("ascii"), request["stage"])
         return {}
 
     async def submit(self, request: wire.Message, stream: Stream) -> wire.Message:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import shutil
 import time
 
 from . import layout, steps, wire
@@ -46,7 +45,7 @@ async def run(event: str, occasion: str) -> list[wire.Message]:
                 {"hook": name, "problem": problem, "output": wire.to_text(output[-_SHOWN_BYTES:])}
             )
     for key in due:
-        shutil.rmtree(layout.job_folder(key), ignore_errors=True)
+        layout.remove_folder(layout.job_folder(key))
     return failures
 
 

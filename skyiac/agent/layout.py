@@ -103,6 +103,13 @@ def read_json(path: str, missing: Any = None) -> Any:
         return missing
 
 
+def remove_folder(path: str) -> None:
+    """As far as it can be."""
+    import shutil  # with its compressors, which most daemons never need
+
+    shutil.rmtree(path, ignore_errors=True)
+
+
 def remove_file(path: str) -> None:
     try:
         os.unlink(path)

@@ -23,6 +23,7 @@ def main() -> None:
 
         gateway.serve(archive)
     elif role == "daemon":
+        _import_asyncio_without_tls()
         from . import daemon, processes
 
         for inherited in sys.argv[2:]:
@@ -59,6 +60,13 @@ def main() -> None:
         host.serve()
     else:
         sys.exit(f"unknown role {role!r}")
+
+
+def _import_asyncio_without_tls() -> None:
+    """It takes `ssl` only if there is one. The daemon leaves that to `tls_relay`."""
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+    __import__("asyncio")
+    del sys.modules["ssl"]
 
 
 def _serve_container(role: str, archive: str) -> None:

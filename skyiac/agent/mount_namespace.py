@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import hashlib
 import os
 
-from . import layout, libc
+from . import digests, layout, libc
 from .mount_points import PRIVATE_MOUNTS, backing_path
 
 _CLONE_NEWNS = 0x20000
@@ -57,7 +56,7 @@ def enter_if_needed() -> bool:
             if not os.path.exists(target):
                 missing.setdefault(_nearest_existing(target), []).append(target)
         for parent in sorted(missing):
-            _cover(parent, os.path.join(node, "covers", hashlib.sha256(os.fsencode(parent)).hexdigest()[:16]))
+            _cover(parent, os.path.join(node, "covers", digests.sha256(os.fsencode(parent))[:16]))
             for target in missing[parent]:
                 _make_mount_point(target, like=sources[target])
         for target, source in sources.items():

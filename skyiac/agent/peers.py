@@ -1,54 +1,21 @@
-"""The channel from rank 0 to the other nodes: TLS, with both ends proving the cluster's certificate."""
+"""Rank 0's requests to the other nodes."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
-import os
 import socket
-import ssl
 import time
 from typing import Callable
 
-from . import layout, wire
+from . import layout, tls, wire
 from .streams import Stream
 
-CERTIFICATE = "peer.pem"
-_ALSO_TRUSTED = "peer-also.pem"
 LOST_AFTER_SECONDS = 60
 _CONNECT_SECONDS = 10
 _PING_SECONDS = 15
 _RESTART_PAUSES = (0, 0.3, 0.7)
 _BROKEN = (OSError, EOFError, asyncio.TimeoutError)
-
-
-@functools.lru_cache(maxsize=None)
-def tls_context(server: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
-    context.minimum_version = ssl.TLSVersion.TLSv1_3
-    context.check_hostname = False  # the one certificate that is trusted stands for every node
-    context.verify_mode = ssl.CERT_REQUIRED
-    context.load_cert_chain(CERTIFICATE)
-    context.load_verify_locations(CERTIFICATE)
-    if os.path.exists(_ALSO_TRUSTED):
-        context.load_verify_locations(_ALSO_TRUSTED)
-    return context
-
-
-def rekey(certificate: bytes, stage: str) -> None:
-    """The stages are to `trust` the new certificate too, to `use` it, and to trust `only` it."""
-    if stage == "trust":
-        known = b""
-        for path in (CERTIFICATE, _ALSO_TRUSTED):
-            with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-                known += file.read()
-        layout.write_file(_ALSO_TRUSTED, known + certificate)
-    else:
-        layout.write_file(CERTIFICATE, certificate)
-    if stage == "only":
-        layout.remove_file(_ALSO_TRUSTED)
-    tls_context.cache_clear()
 
 
 async def check(peer: wire.Message, node: int) -> wire.Message:
@@ -140,9 +107,7 @@ async def _ask_while_it_answers(
 async def _ask(
     peer: wire.Message, request: wire.Message, on_data: Callable[[bytes], None] = lambda _: None
 ) -> wire.Message:
-    opening = asyncio.open_connection(peer["address"], peer["port"], ssl=tls_context(server=False))
-    with contextlib.closing(Stream(*await asyncio.wait_for(opening, _CONNECT_SECONDS))) as stream:
-        _notice_silent_loss(stream.writer.get_extra_info("socket"))
+    with contextlib.closing(await asyncio.wait_for(_connect(peer), _CONNECT_SECONDS)) as stream:
         await stream.send({**request, "v": wire.PEER_VERSION})
         while True:
             reply, payload = await stream.receive()
@@ -152,10 +117,17 @@ async def _ask(
             on_data(payload)
 
 
-def _notice_silent_loss(connection: socket.socket | None) -> None:
+async def _connect(peer: wire.Message) -> Stream:
+    _, plain = await asyncio.open_connection(peer["address"], peer["port"])
+    with contextlib.closing(plain):
+        opened = plain.get_extra_info("socket")
+        _notice_silent_loss(opened)
+        connection = opened.dup()
+    return await tls.secure(connection, tls.CLIENT)
+
+
+def _notice_silent_loss(connection: socket.socket) -> None:
     """Have the kernel break the connection 30 seconds after the other machine stops answering."""
-    if connection is None:
-        raise EOFError("it closed the connection")  # right after the handshake
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 10)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)

@@ -7,7 +7,6 @@ it reads a byte.
 
 from __future__ import annotations
 
-import array
 import contextlib
 import fcntl
 import json
@@ -17,7 +16,7 @@ import signal
 import socket
 import time
 
-from . import layout, libc, memory, mount_namespace, processes, shell, wire
+from . import forks, layout, libc, memory, mount_namespace, processes, shell, wire
 
 _PR_SET_CHILD_SUBREAPER = 36
 _F_SETPIPE_SZ = 1031
@@ -61,11 +60,8 @@ def serve(channel: socket.socket) -> None:
 
 
 def _receive(channel: socket.socket) -> tuple[socket.socket, wire.Message]:
-    descriptors = array.array("i")
-    _, attached, _, _ = channel.recvmsg(1, socket.CMSG_SPACE(descriptors.itemsize), socket.MSG_CMSG_CLOEXEC)
-    order, _ = wire.read_frame(channel.recv)
-    descriptors.frombytes(attached[0][2])
-    return socket.socket(fileno=descriptors[0]), order
+    _, (listener,) = forks.receive_sockets(channel, 1)
+    return listener, wire.read_frame(channel.recv)[0]
 
 
 class _Step:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import array
 import asyncio
 import contextlib
-import gc
-import os
-import signal
 import socket
-import traceback
 
-from . import processes, supervisor, wire
+from . import forks, supervisor, wire
 
 _KEPT_SECONDS = 1
 
@@ -32,7 +27,7 @@ def hand_over(order: wire.Message) -> None:
 
 
 def _send(channel: socket.socket, listener: socket.socket, order: wire.Message) -> None:
-    channel.sendmsg([b"!"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [listener.fileno()]))])
+    forks.send_sockets(channel, b"!", listener)
     channel.sendall(wire.pack(order))
 
 
@@ -52,29 +47,6 @@ def _dismiss(channel: socket.socket) -> None:
 
 
 def _fork() -> socket.socket:
-    ours, theirs = socket.socketpair()
-    with theirs:
-        child = os.fork()
-        if child == 0:
-            try:
-                os.setsid()
-                if os.fork() == 0:
-                    _let_go_of_daemon(keep=theirs.fileno())
-                    supervisor.serve(theirs)
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(0)
-    os.waitpid(child, 0)
-    asyncio.get_running_loop().add_reader(ours, _hear, ours)
-    return ours
-
-
-def _let_go_of_daemon(keep: int) -> None:
-    gc.freeze()  # collecting the daemon's objects would close descriptors whose numbers are now ours
-    signal.set_wakeup_fd(-1)
-    for name in os.listdir("/proc/self/fd"):
-        if int(name) > 2 and int(name) != keep:
-            with contextlib.suppress(OSError):
-                os.close(int(name))
-    processes.rename_self("skyiac-step", command_line=True)
+    channel = forks.start("skyiac-step", supervisor.serve)
+    asyncio.get_running_loop().add_reader(channel, _hear, channel)
+    return channel

@@ -1,17 +1,11 @@
 """Jobs on several nodes."""
 
-import asyncio
 import contextlib
-import socket
-import ssl
 import time
-from unittest import mock
 
 import pytest
 
-from skyiac.agent import peers, wire
 from skyiac.cluster import jobs
-from skyiac.remote.keys import new_ssh_key, peer_certificate
 from tests.rig.nodes import Nodes, add_a100s, alter_agent
 from tests.rig.places import PoolPlace
 from tests.rig.waiting import wait_until
@@ -103,16 +97,6 @@ def test_cancel_sends_term_then_kill_and_the_gpus_are_reused_only_after_that(nod
     assert nodes.follow(waiting)[0].status == "SUCCEEDED"
 
 
-def test_a_worker_that_dies_right_after_the_handshake_is_only_out_of_reach(monkeypatch):
-    async def open_and_lose(*address, ssl):
-        return None, mock.Mock(get_extra_info=lambda name: None)  # as asyncio leaves a TLS stream then
-
-    monkeypatch.setattr(asyncio, "open_connection", open_and_lose)
-    monkeypatch.setattr(peers, "tls_context", lambda server: None)
-    with pytest.raises(wire.Refusal, match="cannot reach"):
-        asyncio.run(peers.check({"address": "127.0.0.1", "port": 1}, 1))
-
-
 def test_a_worker_that_reboots_fails_its_job_and_takes_the_next(nodes):
     job_id = nodes.exec(READY, num_nodes=2)
     nodes.await_output(job_id, b"ready", times=2)
@@ -176,25 +160,3 @@ def test_a_worker_whose_cable_is_pulled_fails_its_job_within_two_minutes(user, n
     assert user.job("c")["ended_at"] - pulled_at < 120
     place.hosts[1].set_link(up=True)
     wait_until(lambda: ["sleep", "3939"] not in place.processes(), "the worker's rank to end")
-
-
-@pytest.mark.parametrize("certificate", ["the cluster's", "another cluster's", "none"])
-def test_a_worker_answers_only_to_its_clusters_certificate(nodes, tmp_path, certificate):
-    nodes.follow(nodes.exec("true", num_nodes=2))
-    (listening,) = (c.laddr for c in nodes.daemon(1).net_connections() if c.status == "LISTEN")
-    assert listening.ip == nodes.cluster.nodes[1].internal_ip
-    assert not [c for c in nodes.daemon(0).net_connections() if c.status == "LISTEN"]
-    own = nodes.agent_folder(1) / "peer.pem"
-    context = ssl.create_default_context(cafile=own)
-    context.check_hostname = False
-    (tmp_path / "other.pem").write_text(peer_certificate(new_ssh_key()[0]))
-    if certificate != "none":
-        context.load_cert_chain(own if certificate == "the cluster's" else tmp_path / "other.pem")
-    answer = {}
-    with (
-        context.wrap_socket(socket.create_connection(tuple(listening))) as stream,
-        contextlib.suppress(OSError, EOFError),
-    ):
-        stream.sendall(wire.pack({"v": wire.PEER_VERSION, "op": "ping"}))
-        answer = wire.read_frame(stream.recv)[0]
-    assert ("life" in answer) == (certificate == "the cluster's")

@@ -10,23 +10,21 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
 import json
 import os
 import re
 import shlex
-import shutil
 import socket
 import subprocess
 import sys
 
-from .. import layout, processes, shell, wire
+from .. import digests, layout, processes, shell, wire
 from .relay import SOCKET
 
 
 def mark(folder: str) -> str:
     """A number that only this step has."""
-    return str(int(hashlib.sha256(os.fsencode(os.path.abspath(folder))).hexdigest()[:15], 16))
+    return str(int(digests.sha256(os.fsencode(os.path.abspath(folder)))[:15], 16))
 
 
 def shared_folder(folder: str) -> str:
@@ -79,7 +77,7 @@ def processes_of(folder: str) -> set[int]:
 
 
 def clear_up(folder: str) -> None:
-    shutil.rmtree(shared_folder(folder), ignore_errors=True)
+    layout.remove_folder(shared_folder(folder))
     layout.remove_file(os.path.join(folder, SOCKET))
 
 

@@ -14,11 +14,10 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import glob
-import hashlib
 import os
 from typing import Iterator, NamedTuple
 
-from .. import layout, wire
+from .. import digests, layout, wire
 from . import table
 
 _FORMAT = 1
@@ -75,7 +74,7 @@ class Kept(NamedTuple):
 
 
 def key_of(target: str) -> str:
-    return hashlib.sha256(wire.to_bytes(target)).hexdigest()[:12]
+    return digests.sha256(wire.to_bytes(target))[:12]
 
 
 def new(spec: wire.Message) -> Kept:

@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import os
 import shlex
-import shutil
 import sys
 
 from .. import layout, steps, wire
@@ -51,7 +50,7 @@ async def do(order: wire.Message) -> wire.Message:
     """Work that belongs to no job. Returns its report."""
     key = f"storage-{os.urandom(4).hex()}"
     report = await _help(key, layout.FLUSH, 0, order)
-    shutil.rmtree(layout.job_folder(key), ignore_errors=True)
+    layout.remove_folder(layout.job_folder(key))
     return report
 
 
