@@ -169,7 +169,7 @@ class Gang:
             for rank, left in enumerate(survivors)
             if left != []
         ]
-        notes = [verdict.note, f"not all processes were ended: {', '.join(trouble)}" if trouble else None]
+        notes = [verdict.note, f"{wire.NOT_ALL_ENDED}: {', '.join(trouble)}" if trouble else None]
         notes += [unsent] * (unsent != verdict.note)
         return verdict._replace(note="; ".join(filter(None, notes)) or None)
 

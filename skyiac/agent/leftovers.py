@@ -8,6 +8,7 @@ import json
 import time
 from typing import Callable
 
+from . import wire
 from .allocation import Place, is_gpu
 from .claims import Claims
 from .nodes import Nodes
@@ -45,7 +46,9 @@ class Leftovers:
     async def end(self, job: Job) -> None:
         nodes = [place.node for place in job.places]
         survivors = await asyncio.gather(*(self._nodes.end(node, job.key) for node in nodes))
-        self._change(job, {node: TO_END for node, left in zip(nodes, survivors) if left != []})
+        kinds = {node: TO_END for node, left in zip(nodes, survivors) if left != []}
+        self._change(job, kinds)
+        self._note_ending(job, kinds)
 
     def look_now(self) -> None:
         self._asked.set()
@@ -61,7 +64,10 @@ class Leftovers:
             is_settled = time.time() - ended_at > SETTLING_SECONDS
             lives = await asyncio.gather(*(self._may_live(job, *pair, is_settled) for pair in kinds.items()))
             if not all(lives) and self._kinds.get(job.id) is kinds:
-                self._change(job, {node: kinds[node] for node, may in zip(kinds, lives) if may})
+                left = {node: kinds[node] for node, may in zip(kinds, lives) if may}
+                self._change(job, left)
+                if TO_END in kinds.values():
+                    self._note_ending(self._store.get(job.id), left)
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(asked.wait(), pause)
             pause = min(pause * 1.3, _LONGEST_PAUSE_SECONDS)
@@ -73,6 +79,12 @@ class Leftovers:
                 return await self._nodes.may_use_gpus(node, job.key, is_settled)
             return await self._nodes.end(node, job.key) != []
         return True
+
+    def _note_ending(self, job: Job, kinds: dict[int, str]) -> None:
+        if job.status == "SUCCEEDED" and job.note:  # which said that processes run in the background
+            trouble = f"{wire.NOT_ALL_ENDED} on node {', '.join(map(str, kinds))}"
+            with contextlib.suppress(*ERRORS):
+                self._store.set_note(job, trouble if kinds else "its background processes were ended")
 
     def _change(self, job: Job, kinds: dict[int, str]) -> None:
         with contextlib.suppress(*ERRORS):  # the next daemon would only look once more

@@ -204,6 +204,9 @@ class Store:
         )
         layout.remove_file(layout.plan_path(job.key))
 
+    def set_note(self, job: Job, note: str) -> None:
+        self._write("UPDATE jobs SET note = ? WHERE id = ?", _blob(note), job.id)
+
     def set_leftovers(self, job: Job, leftovers: Mapping[int, str]) -> None:
         self._write("UPDATE jobs SET leftovers = ? WHERE id = ?", _pairs(leftovers), job.id)
 

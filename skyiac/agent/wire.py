@@ -16,6 +16,7 @@ PEER_VERSION = 1
 # A login script may print anything before the agent starts, so the client reads up to this line.
 GREETING = b"\n--skyiac-agent--\n"
 HEADER = struct.Struct("!II")
+NOT_ALL_ENDED = "not all processes were ended"  # in the note of a job that was to have none left
 # How the note starts, of a job that failed for one of these reasons.
 TAKEN_DOWN, STOPPED, TIME_IS_UP = (
     "the cluster was taken down",

@@ -118,6 +118,7 @@ def cancel(
 
     Example: skyiac cancel dev 2 3
     """
+    from skyiac.agent.wire import NOT_ALL_ENDED
     from skyiac.api.cancel import cancel
 
     run: Invocation = context.obj
@@ -128,16 +129,16 @@ def cancel(
         run.workspace, name, job_ids or None, confirm=terminal.confirmer(yes), on_event=terminal.on_event
     )
     terminal.settle()
+    trouble = []
     for job in jobs:
-        if job.status != "CANCELLED":
-            terminal.say(f"Job {job.id} had already ended: {job.status}.")
-        elif not job.note:
-            terminal.say(f"Job {job.id} is cancelled.")
-    if trouble := [
-        f"Job {job.id} is cancelled, but {job.note}."
-        for job in jobs
-        if job.status == "CANCELLED" and job.note
-    ]:
+        note = job.note if job.status in ("CANCELLED", "SUCCEEDED") else None
+        state = "is cancelled" if job.status == "CANCELLED" else f"had already ended: {job.status}"
+        text = f"Job {job.id} {state}"
+        if note and (job.status == "CANCELLED" or note.startswith(NOT_ALL_ENDED)):
+            trouble.append(f"{text}, but {note}.")
+        else:
+            terminal.say(f"{text}, and {note}." if note else f"{text}.")
+    if trouble:
         raise SkyiacError("\n".join(trouble), f"Look with `skyiac ssh {name}`.")
     if not jobs:
         terminal.say(f"{name} has no unfinished jobs.")

@@ -97,6 +97,16 @@ def test_cancel_sends_term_then_kill_and_the_gpus_are_reused_only_after_that(nod
     assert nodes.follow(waiting)[0].status == "SUCCEEDED"
 
 
+def test_background_processes_on_a_worker_that_is_away_are_not_said_to_be_ended(new_nodes):
+    nodes = new_nodes(2)
+    job_id = nodes.follow(nodes.exec("sleep 3939 &", num_nodes=2))[0].id
+    nodes.session.close()
+    nodes.cut_power(1)
+    assert nodes.cancel(job_id)[0].note == "not all processes were ended on node 1"
+    nodes.boot(1)
+    wait_until(lambda: nodes.job(job_id).note == "its background processes were ended", "the next look")
+
+
 def test_a_worker_that_reboots_fails_its_job_and_takes_the_next(nodes):
     job_id = nodes.exec(READY, num_nodes=2)
     nodes.await_output(job_id, b"ready", times=2)

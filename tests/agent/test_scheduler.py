@@ -56,7 +56,8 @@ def test_what_a_job_leaves_in_the_background_is_reported_and_can_be_cancelled(no
     job, _ = node.follow(node.submit("sleep 4646 &"))
     assert job.status == "SUCCEEDED" and "background" in job.note
     assert node.processes("4646")
-    assert jobs.cancel(node.session, [job.id])[0].status == "SUCCEEDED"
+    (job,) = jobs.cancel(node.session, [job.id])
+    assert (job.status, job.note) == ("SUCCEEDED", "its background processes were ended")
     assert not node.processes("4646")
 
 

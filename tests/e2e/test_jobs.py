@@ -225,6 +225,13 @@ def test_ctrl_c_detaches_and_a_killed_client_changes_nothing(sky, place):
     assert sky("logs", "c").out == "started\nsurvived\n"
 
 
+def test_cancel_says_that_it_ended_what_a_finished_job_left(sky):
+    job_id = sky("exec", "c", "-d", "--", "sleep 4545 &").out.strip()
+    sky("logs", "c", job_id)
+    said = sky("cancel", "c", job_id, "-y").err
+    assert "had already ended: SUCCEEDED, and its background processes were ended." in said
+
+
 def test_cancel_ends_the_whole_tree_on_every_node(sky, place):
     escaped = "(setsid env -i sleep 4343 &); nohup sleep 4343 >/dev/null & echo ready; sleep 4343"
     client = sky.start(

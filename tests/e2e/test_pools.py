@@ -230,6 +230,17 @@ def test_a_lease_deleted_by_hand_is_reported_and_down_removes_the_rest(user, new
 
 
 @pytest.mark.soak
+def test_cancel_fails_when_it_cannot_reach_what_a_finished_job_left(user, new_hosts):
+    place = PoolPlace(user, new_hosts(2))
+    user("up", "-c", "cut", "--num-nodes", "2", "-y", "--", "sleep 999 &")
+    place.hosts[1].set_link(up=False)
+    said = user("cancel", "cut", "1", "-y", code=1).err
+    assert "SUCCEEDED, but not all processes were ended on node 1" in said
+    place.hosts[1].set_link(up=True)
+    wait_until(lambda: ["sleep", "999"] not in place.processes(), "the worker's process to end")
+
+
+@pytest.mark.soak
 def test_cancel_fails_when_it_cannot_reach_a_rank(user, new_hosts):
     place = PoolPlace(user, new_hosts(2))
     client = user.start("up", "-c", "cut", "--num-nodes", "2", "-y", "--", "echo ready; sleep 999")
