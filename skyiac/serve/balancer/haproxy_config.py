@@ -21,9 +21,7 @@ _LONGEST_MILLISECONDS = 2**31 - 1
 
 # While `proc.detour` is set, every request passes the built-in proxy. HAProxy sets it when a replica hangs
 # up, so that the next request waits until that one is out. Its own `observe` would take one out for a 500.
-_START_DETOUR = (
-    "%[var(proc.detour),or(1),set-var(proc.detour),bytes(1)]"  # in a text, to which it adds nothing
-)
+_START_DETOUR = "%[var(proc.detour),or(1),set-var(proc.detour),bytes(1)]"  # adds nothing to its text
 END_DETOUR = "set var proc.detour int(0)"
 # Not a soft stop, after which it takes no orders about servers. Each client's next reply closes.
 RETIRE = ("set var proc.detour int(2)", "set maxconn frontend endpoint 0", "set maxconn frontend back 0")
@@ -61,7 +59,8 @@ defaults
 frontend endpoint
     bind fd@{endpoint}{tls}
     option disable-h2-upgrade
-    tcp-request session set-var(sess.client) src,concat()
+    # `lower` makes text of the address, once for all its requests.
+    tcp-request session set-var(sess.client) src,lower
     acl detour var(proc.detour) -m int gt 0
     {keys}
     http-request return status 405 if METH_CONNECT
