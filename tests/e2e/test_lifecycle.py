@@ -1,12 +1,11 @@
 """A cluster's life, on every cloud."""
 
 import json
-import shutil
 
 import pytest
 
 from tests.rig.places import make_place
-from tests.rig.waiting import wait_until
+from tests.rig.waiting import lose_folder, wait_until
 
 
 @pytest.fixture(params=["local", "ssh"])
@@ -103,12 +102,12 @@ def test_moving_to_another_cloud_needs_replace(user, new_hosts):
 def test_a_node_deleted_from_outside_is_reported_and_not_recreated(user, new_hosts):
     place = make_place("local", user, new_hosts)
     user("up", "-c", "lost", "--infra", "local", "--num-nodes", "2", "-y", "--", "true")
-    shutil.rmtree(user.local_nodes()[1])
+    lose_folder(user.local_nodes()[1])
     assert "Node 1 of lost is gone" in user("status", "--refresh").err
     assert "1 of its 2 nodes" in user("start", "lost", "-y", code=1).err
     assert len(user.local_nodes()) == 1
     assert user("up", "-c", "lost", "--num-nodes", "2", "-y", "--", "echo back").out.count("back") == 2
-    shutil.rmtree(user.local_nodes()[0])
+    lose_folder(user.local_nodes()[0])
     assert user.statuses("--refresh") == {"lost": "INIT"}
     user("down", "lost", "-y")
     place.assert_nothing_is_left()
@@ -120,7 +119,7 @@ def test_up_brings_back_local_nodes_after_a_restart(user):
     user.close()
     assert "skyiac start boot" in user("exec", "boot", "--", "true", code=1).err
     assert user("up", "-c", "boot", "-y", "--", "cat file").out == "data\n"
-    shutil.rmtree(user.local_nodes()[0] / "home/.skyiac-node")
+    lose_folder(user.local_nodes()[0] / "home/.skyiac-node")
     assert user("up", "-c", "boot", "-y", "--", "cat file").out == "data\n"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig.hosts import new_key
 from tests.rig.places import PoolPlace
-from tests.rig.waiting import wait_until
+from tests.rig.waiting import lose_folder, wait_until
 
 
 def test_of_two_stacks_that_race_for_a_host_one_gets_it(new_user, new_hosts):
@@ -222,7 +222,7 @@ def test_a_dead_host_spoils_neither_a_grow_nor_a_stop(user, new_hosts):
 def test_a_lease_deleted_by_hand_is_reported_and_down_removes_the_rest(user, new_hosts):
     place = PoolPlace(user, new_hosts(2))
     user("up", "-c", "lost", "--num-nodes", "2", "-y", "--", "true")
-    shutil.rmtree(next(place.hosts[1].home.glob(".skyiac-node/*-1")))
+    lose_folder(next(place.hosts[1].home.glob(".skyiac-node/*-1")))
     assert "Node 1 of lost is gone" in user("status", "--refresh").err
     assert user.job("lost")["status"] == "SUCCEEDED"
     user("down", "lost", "-y")

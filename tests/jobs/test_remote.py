@@ -14,7 +14,7 @@ from tests.rig import managed
 from tests.rig.lending import lend_folder, lent_server
 from tests.rig.managed import await_job, await_output, job
 from tests.rig.user import SYSTEM_PATH, processes_in
-from tests.rig.waiting import wait_until
+from tests.rig.waiting import lose_folder, wait_until
 
 CONTROLLER = "skyiac-jobs-controller"
 LAUNCH = ("jobs", "launch", "--infra", "ssh/work", "-y", "-d")
@@ -159,7 +159,7 @@ def test_with_the_controllers_disk_lost_anyone_can_take_its_clusters_down(team):
     await_output(team.bob, "started")
     cluster = job(team.bob)["cluster"]
     managed.kill(controllers(team.small))
-    shutil.rmtree(team.small.home / ".skyiac-node")
+    lose_folder(team.small.home / ".skyiac-node")
     assert "The controller cannot be asked" in team.bob("jobs", "queue", code=1).err
     assert cluster in team.bob.statuses("--refresh")
     team.bob("down", cluster, "-y")

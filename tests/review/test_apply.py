@@ -1,12 +1,11 @@
 """`plan`, `apply` and `drift` through the engine, on `local`."""
 
-import shutil
 import signal
 
 import pytest
 
 from tests.rig.repository import Repository
-from tests.rig.waiting import wait_until
+from tests.rig.waiting import lose_folder, wait_until
 
 LOCAL = {"infra": "local"}
 HOOK = """
@@ -65,7 +64,7 @@ def test_what_was_stopped_or_taken_down_stays_so_until_its_own_files_change(repo
     user("apply", "-y")
     user("stop", "stopped", "-y")
     user("down", "gone", "-y")
-    shutil.rmtree(next(node for node in user.local_nodes() if node.name.startswith("lost")))
+    lose_folder(next(node for node in user.local_nodes() if node.name.startswith("lost")))
     drifted = repository.plan("--detailed-exitcode", command="drift", code=3)
     assert [name for name, stack in drifted.items() if stack["changes"]] == ["lost"]
     declare(repository, "unrelated")

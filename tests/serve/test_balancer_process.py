@@ -1,7 +1,6 @@
 """How a data plane starts, is taken over and ends."""
 
 import os
-import shutil
 import signal
 import socket
 import stat
@@ -17,7 +16,7 @@ from skyiac.serve.balancer import control
 from skyiac.serve.balancer.plane import LOG, PLANES, Settings, Target, open_plane
 from tests.rig import balancers
 from tests.rig.user import CHECKOUT
-from tests.rig.waiting import wait_until
+from tests.rig.waiting import lose_folder, wait_until
 
 own_balancer = balancers.own_balancer
 soak = pytest.mark.soak
@@ -78,7 +77,7 @@ def test_a_killed_one_starts_again_with_the_last_replicas_and_ends_with_its_fold
             call()
     balancer.configure()
     assert {balancer.who() for _ in range(4)} == {new.id}
-    shutil.rmtree(balancer.folder)
+    lose_folder(balancer.folder)
     wait_until(lambda: not balancer.processes(), "it to end")
     assert not balancer.folder.exists()
 
