@@ -65,9 +65,12 @@ def with_limit(pattern: re.Pattern[bytes]) -> set[int]:
 
 
 def send(pids: Collection[int], *signal_numbers: int) -> None:
+    """To the oldest first. A shell whose child went before it would run its next line, and not its trap."""
+    starts = _identify(pids)
+    oldest_first = sorted(starts, key=lambda pid: (int(starts[pid]), pid))
     for number in signal_numbers:
         forbidden = []
-        for pid in pids:
+        for pid in oldest_first:
             try:
                 os.kill(pid, number)
             except ProcessLookupError:
@@ -93,8 +96,8 @@ def ending(find: Callable[[], set[int]], grace: float) -> Iterator[set[int]]:
     """`end` for a caller that does its own waiting. It yields what is left after each look."""
     kill_at = time.monotonic() + grace
     seen = _identify(find())
-    # The oldest first. A shell whose child went before it would finish its `wait`, and never run its trap.
-    send(sorted(seen, key=lambda pid: (int(seen[pid]), pid)), signal.SIGTERM, signal.SIGCONT)
+    if grace:  # or a shell that ignores TERM would lose its child, and go on until its KILL came
+        send(seen, signal.SIGTERM, signal.SIGCONT)
     killed: dict[int, bytes] = {}
     while seen and time.monotonic() < kill_at + _KILL_SECONDS:
         if time.monotonic() >= kill_at:

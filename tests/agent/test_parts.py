@@ -1,5 +1,8 @@
 import ast
+import contextlib
 import os
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 
 import skyiac.agent
 from skyiac.agent import authorized_keys, hardware, logs, processes
+from tests.rig.waiting import wait_until
 
 
 def test_the_agent_is_python_3_8_with_only_the_standard_library():
@@ -80,8 +84,27 @@ def test_authorized_keys_is_left_as_it_was(tmp_path_factory, content):
     assert (path.read_bytes().decode() if path.parent.exists() else None) == content
 
 
-def test_a_parent_gets_term_before_its_child(monkeypatch):
+@pytest.mark.parametrize(
+    ("grace", "numbers"), [(60, [signal.SIGTERM, signal.SIGCONT]), (0, [signal.SIGKILL])]
+)
+def test_a_parent_gets_each_signal_before_its_child(monkeypatch, grace, numbers):
     sent = []
-    monkeypatch.setattr(processes, "send", lambda pids, *numbers: sent.extend(pids))
-    next(processes.ending(lambda: [os.getpid(), os.getppid()], grace=60))
-    assert sent == [os.getppid(), os.getpid()]
+    monkeypatch.setattr(os, "kill", lambda pid, number: sent.append((pid, number)))
+    next(processes.ending(lambda: [os.getpid(), os.getppid()], grace))
+    assert sent == [(pid, number) for number in numbers for pid in (os.getppid(), os.getpid())]
+
+
+@pytest.mark.parametrize("grace", [0, 0.05])
+def test_a_shell_that_is_killed_does_not_run_its_next_line(monkeypatch, tmp_path, grace):
+    kill, ignores_term = os.kill, "trap '' TERM; sleep 1000" if grace else "trap : TERM; sleep 1000"
+
+    def kill_and_lose_the_core(pid, number):
+        kill(pid, number)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            shell.wait(0.1)
+
+    with subprocess.Popen(["bash", "-c", f"{ignores_term}; : > next"], cwd=tmp_path) as shell:
+        (child,) = wait_until(lambda: processes.descendants([shell.pid]), "its child")
+        monkeypatch.setattr(os, "kill", kill_and_lose_the_core)
+        assert not processes.end(lambda: [child, shell.pid], grace)
+    assert not (tmp_path / "next").exists()

@@ -23,17 +23,20 @@ find_own() {{  # with no mark: all of the container's but process 1 and this one
     own=()
     for process in /proc/[0-9]*; do
         [[ ${{process#/proc/}} == @(1|$$) ]] && continue
-        read -r -d '' text < "$process/stat"
+        text=; read -r -d '' text < "$process/stat"
+        fields=(${{text##*) }})
         # A zombie is left out, unless it has threads that still run.
-        [[ ${{text##*) }} == Z* && ${{text##*) }} =~ ^([^ ]+ ){{17}}1\\  ]] && continue
+        [[ ! $text || (${{fields[0]}} == Z && ${{fields[17]}} == 1) ]] && continue
         if [[ $1 ]]; then
             text=; read -r -d '' text < "$process/limits"
             [[ $text == *"file locks "*" $1 "* ]] || continue
         else
             [[ $process/ns/mnt -ef /proc/$$/ns/mnt ]] || continue  # `--pid=host` shows the machine's too
         fi
-        own+=("${{process#/proc/}}")
+        # The oldest first. A shell whose child went before it would run its next line.
+        own[fields[19]*2**22+${{process#/proc/}}]=${{process#/proc/}}
     done 2>/dev/null
+    own=("${{own[@]}}")
     [[ ${{own[*]}} ]]
 }}
 end_own() {{  # $2 is the seconds between TERM and KILL

@@ -8,7 +8,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import signal
 import socket
 import subprocess
 import time
@@ -123,7 +122,6 @@ def end(kept: Kept) -> None:
 
 def kill(pids: set[int]) -> None:
     """On TERM, rclone would unmount. What it has not uploaded is in its cache either way."""
-    processes.send(pids, signal.SIGKILL)
     first_look = [pids]
     processes.end(lambda: first_look.pop() if first_look else set(), 0)
 
