@@ -44,6 +44,7 @@ def launch(folder, count):
 def watch(folder, count):
     """In a process of its own, with all that the real one imports."""
     clusters = launch(folder, count)
+    input("launched\n")
     time.sleep(15)
     before, looks = time.process_time(), clusters.steps["watch"]
     time.sleep(WATCH_SECONDS)
@@ -54,13 +55,23 @@ def watch(folder, count):
     os._exit(0)
 
 
-def bench_scale(user):
-    def measured(folder, count):
-        command = [sys.executable, "-m", "benchmarks.jobs", folder, str(count)]
-        return json.loads(subprocess.check_output(command, cwd=CHECKOUT))
+def watch_together(counts_by_folder):
+    """In the same minute, since a machine's speed changes from one to the next."""
+    with contextlib.ExitStack() as made:
+        controllers = []
+        for folder, count in counts_by_folder.items():
+            command = [sys.executable, "-m", "benchmarks.jobs", folder, str(count)]
+            started = subprocess.Popen(command, cwd=CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            controllers.append(made.enter_context(started))
+            assert started.stdout.readline() == b"launched\n"
+        for controller in controllers:
+            os.write(controller.stdin.fileno(), b"\n")
+        return [json.load(controller.stdout) for controller in controllers]
 
+
+def bench_scale(user):
     folder = folder_here(Workspace.open(user.cwd, user.env))
-    few, many = measured(folder, 2_000), measured(user.folder / "many", 20_000)
+    few, many = watch_together({folder: 2_000, user.folder / "many": 20_000})
     bound("controller, 2,000 running jobs", few["mb"], 500, "MB")
     ratio(f"controller's CPU in {WATCH_SECONDS} s, 20,000 jobs against 2,000", many["cpu"], few["cpu"], 12)
     with locked(folder / "controller.lock"):  # or the command would start a controller for these clusters
