@@ -47,7 +47,7 @@ class _VirtualMachine(azure.compute.VirtualMachine):  # type: ignore[misc]
 
     @property
     @pulumi.getter
-    def identity(self) -> pulumi.Output: ...  # type: ignore[type-arg, empty-body]
+    def identity(self) -> pulumi.Output[Any]: ...  # type: ignore[empty-body]
 
 
 class _Resources:

@@ -95,6 +95,8 @@ class Balancer:
                 writer.write(json.dumps(answer).encode() + b"\n")
                 await writer.drain()
         if self._why_end:
+            with contextlib.suppress(ConnectionError):
+                await writer.wait_closed()  # uvloop may not have sent the answer yet
             self._exit()
 
     async def _do(self, order: dict[str, Any]) -> Any:
