@@ -59,9 +59,13 @@ def write_catalog(folder, seed=None):
             else dice.choice(["", 0, *(round(dice.uniform(0.05, 3), 2) for _ in range(9))])
         )
 
+    def spot_price(cloud, machine):
+        """As in the real catalog, Lambda and OCI's bare metal have none."""
+        return "" if cloud == "lambda" or machine.startswith("BM.") else price(0.5)
+
     for cloud, machines in MACHINES.items():
         rows = [
-            f"{machine},,{price(1)},{'' if cloud == 'lambda' else price(0.5)},{place}"
+            f"{machine},,{price(1)},{spot_price(cloud, machine)},{place}"
             for machine in machines.split()
             for place in PLACES[cloud]
             if seed is None or dice.random() < 0.85

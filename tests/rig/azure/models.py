@@ -45,6 +45,8 @@ def read_models():
     models = {}
 
     def describe(package, hint):
+        if isinstance(hint, str):  # Python 3.10 leaves the name in `list["_models.X"]` unresolved
+            hint = getattr(_models_of(package), hint.removeprefix("_models."))
         origin, parts = typing.get_origin(hint), [p for p in typing.get_args(hint) if p is not type(None)]
         if origin is typing.Union:  # an enum is `Union[str, Enum]`, and only its known values pass here
             return describe(package, parts[-1])
