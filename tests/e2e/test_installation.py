@@ -1,6 +1,7 @@
 """What a new user does first. These download packages, and the engine, as that user would."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -60,6 +61,26 @@ def test_an_installed_package_runs_the_demo_task_outside_the_checkout(clone, use
     user.program = tmp_path / "a venv/bin/skyiac"
     assert "Hello from node 0 of 1" in user("up", "hello.yaml", "-c", "hello", "-y").out
     user("down", "hello", "-y")
+    assert user.local_nodes() == []
+
+
+@pytest.mark.soak
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="the oldest libraries have no wheels for this Python")
+def test_the_oldest_libraries_that_it_allows_run_a_cluster_without_a_warning(clone, user, tmp_path):
+    wheel = zipfile.Path(build_wheel(clone))
+    metadata = next(part for part in wheel.iterdir() if part.name.endswith(".dist-info")) / "METADATA"
+    bounds = dict(re.findall(r"(?m)^Requires-Dist: ([\w-]+)[^;\n]*>=([\d.]+)[^;\n]*$", metadata.read_text()))
+    assert {"asyncssh", "paramiko", "pulumi", "typer"} <= bounds.keys()
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    oldest = [f"{name}=={version}" for name, version in bounds.items()]
+    run(tmp_path / "venv/bin/python", *PIP[1:], "install", wheel.root.filename, *oldest)
+    user.program = tmp_path / "venv/bin/skyiac"
+    user.write("code/greeting", "hello there")
+    task = user.task(workdir="code", num_nodes=2, run="cat greeting")
+    launch = user("up", task, "-c", "old", "--infra", "local", "-y")
+    assert launch.out.count("hello there") == 2 and "Warning" not in launch.err
+    assert "Missing" in user("exec", code=2).err
+    user("down", "old", "-y")
     assert user.local_nodes() == []
 
 
