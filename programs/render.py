@@ -3,6 +3,7 @@
 It reads a JSON list of `{name, spec, lookups}`, and prints the resources of each.
 """
 
+import asyncio
 import json
 import sys
 from importlib import import_module
@@ -76,6 +77,7 @@ def run(
     record: dict[str, str] | None = None,
 ) -> None:
     """`watch` sees each resource's class and options, which the mocks are not given."""
+    _ensure_event_loop()
     pulumi.runtime.set_mocks(mocks, PROJECT_NAME, name, preview=False)
     if watch:
         pulumi.runtime.register_stack_transformation(watch)
@@ -83,6 +85,14 @@ def run(
         pulumi.runtime.test(lambda: Asset(spec, record).facts)()
     else:
         pulumi.runtime.test(lambda: declare(name, spec, record).nodes)()
+
+
+def _ensure_event_loop() -> None:
+    """Pulumi's mocks expect one, and from 3.14 on Python makes none by itself."""
+    try:
+        asyncio.get_event_loop()
+    except RuntimeError:
+        asyncio.set_event_loop(asyncio.new_event_loop())
 
 
 def resources_of(request: dict[str, Any]) -> list[dict[str, Any]]:

@@ -174,6 +174,7 @@ def _make_environment(root: str, python: str) -> None:
     _write(f"{folder}/pyvenv.cfg", os.fsencode(settings))
     install = [python, "-I", f"{root}/install.py", "pip"]
     _write(f"{root}/until-installed/pip.py", _PIP_MODULE.format(install=install).encode())
+    os.makedirs(f"{root}/installed/pip", exist_ok=True)  # Python 3.15 complains of a path that is not there
     paths = b"../../../../installed/pip\n../../../../until-installed\n"
     _write(f"{folder}/lib/{version}/site-packages/skyiac-pip.pth", paths)
     _link("lib", f"{folder}/lib64")

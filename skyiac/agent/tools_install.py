@@ -1,6 +1,7 @@
 """Installs one of pip, uv, conda and git. A copy runs by itself on the node, so it imports nothing of ours.
 
 A tool is there once `installed/NAME` exists, which happens in one step and last.
+The folder of pip is on Python's path, so it exists from the start, empty, and that step replaces it.
 """
 
 from __future__ import annotations
@@ -70,7 +71,7 @@ def install(tool: str) -> None:
         except BlockingIOError:
             _say(f"waiting for another process that is installing {tool}")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if os.path.exists(done):
+        if os.path.exists(f"{done}/pip" if tool == "pip" else done):
             return
         # A child that outlives a killed install keeps the lock, so the next one does not work beside it.
         os.set_inheritable(lock.fileno(), True)

@@ -185,6 +185,11 @@ def test_python_needs_no_install_and_reading_bashrc_again_keeps_the_path(home):
     assert shell(home, script).stdout == f"Python {sys.version.split()[0]}\n"
 
 
+def test_python_is_given_no_path_that_it_would_complain_of(home):
+    (file,) = home.glob(f"{tools.FOLDER}/python/lib/*/site-packages/*.pth")
+    assert [(file.parent / line).is_dir() for line in file.read_text().splitlines()] == [True, True]
+
+
 def test_source_activate_prefers_the_working_folder(home):
     (home / "activate").write_text("echo mine")
     assert shell(home, "source activate").stdout == "mine\n"

@@ -39,7 +39,7 @@ def _export(asked):
 
     from skyiac.core.errors import SkyiacError
 
-    asyncio.set_event_loop(asyncio.new_event_loop())
+    asyncio.set_event_loop(None)  # as Python 3.14 starts
     settings.set_root_resource(None)
     try:
         return module_of(asked)
@@ -48,6 +48,8 @@ def _export(asked):
 
 
 def _lines_of(code):
+    if code.co_name == "__annotate__":  # from Python 3.14 on, annotations are code that runs only on demand
+        return set()
     inner = (line for one in code.co_consts if hasattr(one, "co_lines") for line in _lines_of(one))
     return {*inner, *(line for _, _, line in code.co_lines() if line)}
 

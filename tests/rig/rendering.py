@@ -32,7 +32,7 @@ def _render(request):
     from pulumi.runtime import settings
     from skyiac.programs.render import resources_of
 
-    asyncio.set_event_loop(asyncio.new_event_loop())
+    asyncio.set_event_loop(None)  # as Python 3.14 starts
     settings.set_root_resource(None)
     try:
         return resources_of(request)
