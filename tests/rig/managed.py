@@ -5,13 +5,12 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 
-from tests.rig.user import CHECKOUT, processes_in
+from tests.rig.user import CHECKOUT, SYSTEM_PATH, processes_in
 from tests.rig.waiting import wait_until
 
 EXAMPLE = CHECKOUT / "examples/checkpoints"
@@ -30,7 +29,8 @@ def write_training(user, bucket, mounts=(), **task):
 
 
 def undisturbed_model(folder):
-    command = [sys.executable, EXAMPLE / "train.py", folder / "undisturbed"]
+    """With the nodes' Python, since `sum` rounds differently from 3.12 on."""
+    command = [shutil.which("python3", path=SYSTEM_PATH), EXAMPLE / "train.py", folder / "undisturbed"]
     return subprocess.check_output(command, env={"EPOCHS": "600"}, text=True).splitlines()[-1]
 
 
