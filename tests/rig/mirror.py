@@ -21,6 +21,8 @@ from skyiac.agent.tools_install import channel_alias
 
 _PIP_DEFAULT = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
 _CHANNEL = "import rattler; print(rattler.Channel('conda-forge').base_url)"
+# conda asks for dozens of packages at once, and a resolver may drop some of so many look-ups.
+_OPENING = threading.Semaphore(4)
 
 
 @contextlib.contextmanager
@@ -78,7 +80,8 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name: self.headers[name] for name in ("If-Modified-Since",) if name in self.headers}
         request = urllib.request.Request(url, headers=headers, method=self.command)
         try:
-            answer = urllib.request.urlopen(request, timeout=120)
+            with _OPENING:
+                answer = urllib.request.urlopen(request, timeout=120)
         except urllib.error.HTTPError as error:
             answer = error
         except OSError as error:
