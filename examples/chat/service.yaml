@@ -21,7 +21,8 @@ secrets:
   API_KEY: null
 
 setup: |
-  python3 -m pip install --quiet --no-compile --target ~/packages torch==2.13.0 'transformers>=4.56,<6' aiohttp
+  python3 -m pip install --quiet --no-compile --target ~/packages 'transformers>=4.56,<6' aiohttp \
+    'torch==2.13.0; python_version < "3.15"' 'torch>=2.15; python_version >= "3.15"'
 
 run: |
   # server.py listens on $SKYIAC_PORT.

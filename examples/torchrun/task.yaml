@@ -12,7 +12,8 @@ envs:
 
 setup: |
   python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || [ -e ~/torch/installed ] || {
-    python3 -m pip install --quiet --no-compile --upgrade --target ~/torch torch==2.13.0 numpy &&
+    python3 -m pip install --quiet --no-compile --upgrade --target ~/torch numpy \
+      'torch==2.13.0; python_version < "3.15"' 'torch>=2.15; python_version >= "3.15"' &&
       touch ~/torch/installed
   }
 
