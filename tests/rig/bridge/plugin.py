@@ -91,7 +91,9 @@ class Bridge(provider_pb2_grpc.ResourceProviderServicer):
             changes=_Diff.DIFF_SOME if detailed else _Diff.DIFF_NONE,
             diffs=sorted({label.partition(".")[0] for label in detailed}),
             replaces=sorted(replaces),
-            detailedDiff={label: {"kind": change} for label, change in detailed.items()},
+            detailedDiff={
+                label: provider_pb2.PropertyDiff(kind=change) for label, change in detailed.items()
+            },
             hasDetailedDiff=True,
             deleteBeforeReplace=bool(replaces)
             and name in inputs
